@@ -1,0 +1,3 @@
+from maldiscope.cli import main
+
+main()

@@ -1,0 +1,29 @@
+"""The command line: a thin door onto the workflows. Commands import their work when they run."""
+
+import sys
+
+import typer
+
+from maldiscope.cli.output import say
+from maldiscope.errors import MaldiscopeError
+
+app = typer.Typer(
+    help="Predict antibiotic resistance from MALDI-TOF spectra, and know when not to. For research use.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A problem that the user can fix is told without a traceback, and exits with 2."""
+    try:
+        app(arguments, prog_name="maldiscope")
+    except MaldiscopeError as error:
+        say(f"Error: {error}", err=True)
+        sys.exit(2)
+    except OSError as error:
+        say(f"Error: {error.filename or 'A file'} cannot be used: {error.strerror or error}.", err=True)
+        sys.exit(2)

@@ -1,0 +1,19 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+LabFolder = Annotated[Path, Argument(metavar="LAB", help="The lab's folder.")]
+SpectraPaths = Annotated[list[Path], Argument(metavar="PATH...", help="Files, folders or zips of spectra.")]
+Species = Annotated[str | None, Option("--species", help="A species, such as 'S. aureus'.")]
+Drug = Annotated[str | None, Option("--drug", help="A drug or a test, such as oxacillin or ESBL.")]
+Where = Annotated[
+    list[str] | None,
+    Option("--where", metavar="SELECTOR", help="Use only these spectra, as in 'site=A and date>=2023-07'."),
+]
+Seed = Annotated[int, Option("--seed", min=0, help="The same seed gives the same result.")]
+Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="Cores to use; all by default.")]
+Report = Annotated[Path | None, Option("--report", metavar="F.html", help="Write an HTML report.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on stdout.")]

@@ -1,0 +1,98 @@
+"""A report as a list of blocks, and its rendering as one HTML file that loads nothing from outside."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+from plotly import graph_objects as go
+from plotly.offline import get_plotlyjs
+
+from maldiscope.files import PathLike, write_text
+
+
+@dataclass(frozen=True)
+class Heading:
+    """Starts a section, and enters the page's contents."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph; with `alert`, one that must not be missed."""
+
+    text: str
+    alert: bool = False
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Headline figures, each as (label, value, detail)."""
+
+    tiles: Sequence[tuple[str, str, str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table whose columns are named for readers. Floats are shown with `decimals` places."""
+
+    frame: pd.DataFrame
+    caption: str = ""
+    decimals: int = 2
+
+    def cells(self) -> list[list[tuple[str, bool]]]:
+        """Each cell's text, and whether it is a number."""
+        return [[self._cell(value) for value in row] for row in self.frame.itertuples(index=False)]
+
+    def _cell(self, value: object) -> tuple[str, bool]:
+        if pd.isna(value):
+            return "–", False
+        if isinstance(value, float):
+            return f"{value:,.{self.decimals}f}", True
+        if isinstance(value, int) and not isinstance(value, bool):
+            return f"{value:,}", True
+        return str(value), False
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure with its caption. Neighbouring charts that are not `wide` sit side by side."""
+
+    figure: go.Figure
+    caption: str = ""
+    wide: bool = True
+
+
+Block = Heading | Text | Tiles | Table | Chart
+
+
+@dataclass(frozen=True)
+class Page:
+    """A report. `caveats` stand above everything else. All text is escaped."""
+
+    title: str
+    subtitle: str
+    blocks: Sequence[Block]
+    caveats: Sequence[str] = ()
+
+    def html(self) -> str:
+        """The page as one self-contained document."""
+        plotly = get_plotlyjs() if any(isinstance(block, Chart) for block in self.blocks) else ""
+        return _templates().get_template("page.html").render(page=self, plotly=plotly)
+
+    def write(self, path: PathLike) -> Path:
+        """Write the page atomically."""
+        return write_text(path, self.html())
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("maldiscope.reports")
+    templates = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    templates.filters["kind"] = lambda block: type(block).__name__
+    return templates
