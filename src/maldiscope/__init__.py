@@ -9,15 +9,33 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from maldiscope.cohort import Cohort as Cohort
     from maldiscope.errors import MaldiscopeError as MaldiscopeError
+    from maldiscope.lab import Lab as Lab
     from maldiscope.spectra import Recipe as Recipe
     from maldiscope.spectra import Spectrum as Spectrum
     from maldiscope.spectra import read as read
+    from maldiscope.workflows.convert import bin_spectra as bin_spectra
+    from maldiscope.workflows.convert import convert as convert
+    from maldiscope.workflows.convert import export as export
+    from maldiscope.workflows.ingest import ingest as ingest
+    from maldiscope.workflows.upkeep import amend as amend
+    from maldiscope.workflows.upkeep import backup as backup
+    from maldiscope.workflows.upkeep import exclude as exclude
+    from maldiscope.workflows.upkeep import forget as forget
 
 _HOMES = {
     "Cohort": "cohort",
+    "Lab": "lab",
     "MaldiscopeError": "errors",
     "Recipe": "spectra",
     "Spectrum": "spectra",
+    "amend": "workflows.upkeep",
+    "backup": "workflows.upkeep",
+    "bin_spectra": "workflows.convert",
+    "convert": "workflows.convert",
+    "exclude": "workflows.upkeep",
+    "export": "workflows.convert",
+    "forget": "workflows.upkeep",
+    "ingest": "workflows.ingest",
     "read": "spectra",
 }
 __all__ = list(_HOMES)

@@ -1,9 +1,11 @@
 """The command line: a thin door onto the workflows. Commands import their work when they run."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
+from maldiscope.cli import lab, spectra
 from maldiscope.cli.output import say
 from maldiscope.errors import MaldiscopeError
 
@@ -15,6 +17,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "ingest": lab.ingest,
+    "status": lab.status,
+    "bin": spectra.bin_spectra,
+    "convert": spectra.convert,
+    "export": spectra.export,
+    "amend": lab.amend,
+    "exclude": lab.exclude,
+    "forget": lab.forget,
+    "backup": lab.backup,
+    "log": lab.log,
+}
+for name, command in _COMMANDS.items():
+    app.command(name)(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

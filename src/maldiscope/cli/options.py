@@ -13,6 +13,9 @@ Where = Annotated[
     list[str] | None,
     Option("--where", metavar="SELECTOR", help="Use only these spectra, as in 'site=A and date>=2023-07'."),
 ]
+Identifications = Annotated[
+    Path | None, Option("--identifications", metavar="F", help="The run's Biotyper identification report.")
+]
 Seed = Annotated[int, Option("--seed", min=0, help="The same seed gives the same result.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="Cores to use; all by default.")]
 Report = Annotated[Path | None, Option("--report", metavar="F.html", help="Write an HTML report.")]

@@ -44,6 +44,14 @@ def say_json(payload: Mapping[str, Any]) -> None:
     typer.echo(json.dumps(plain(payload), allow_nan=False))
 
 
+def say_outcome(text: str, payload: Mapping[str, Any], as_json: bool) -> None:
+    """Print a short result in words, or as JSON."""
+    if as_json:
+        say_json(payload)
+    else:
+        say(text)
+
+
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table, with whole numbers grouped and other numbers to two decimals."""
     from rich import box

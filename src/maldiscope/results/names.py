@@ -3,12 +3,13 @@
 import csv
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 from importlib import resources
 
 MIXED_PREFIX = "MIX!"
 
 
+@lru_cache(maxsize=65_536)
 def fold(text: str) -> str:
     """Text without what typing varies in: letter case, accents, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text.casefold()))
@@ -34,6 +35,7 @@ def drug_name(text: str) -> str:
     return known_drug(text) or " ".join(text.split())
 
 
+@cache
 def is_test(drug: str) -> bool:
     """Whether the name is of a test such as ESBL, whose results are positive or negative."""
     return any(row["name"] == drug and row["kind"] == "test" for row in _rows("drugs"))

@@ -83,7 +83,7 @@ def process(
     """Apply `function` to each spectrum, on threads and in the order of the paths, in flat memory.
 
     An error that a user can fix, in reading or in `function`, rejects that spectrum alone.
-    `skip` names files to pass over, such as a results table that lies among the spectra.
+    `skip` names files and folders to pass over, such as a results table that lies among the spectra.
     """
     named = [os.path.normpath(path) for path in as_paths(paths)]
     for path in named:
@@ -128,6 +128,11 @@ def _tasks_at(path: str, skipped: set[Path]) -> Iterator[Task]:
 
 def _walk(tree: Tree, top: str, skipped: set[Path]) -> Iterator[Task]:
     skipped_names, stack = {path.name for path in skipped}, [top]
+
+    def wanted(prefix: str, name: str) -> bool:
+        is_skipped = name in skipped_names and Path(prefix + name).resolve() in skipped
+        return not (is_skipped or name.startswith(".") or name in _SYSTEM_NAMES)
+
     while stack:
         folder = stack.pop()
         try:
@@ -143,14 +148,9 @@ def _walk(tree: Tree, top: str, skipped: set[Path]) -> Iterator[Task]:
             continue
         prefix = folder + tree.separator
         for name in sorted(files):
-            passed_over = name in bruker.SIDE_FILES or _is_hidden(name)
-            if not (passed_over or (name in skipped_names and Path(prefix + name).resolve() in skipped)):
+            if wanted(prefix, name) and name not in bruker.SIDE_FILES:
                 yield from _file_tasks(tree, prefix + name)
-        stack += [prefix + name for name in sorted(folders, reverse=True) if not _is_hidden(name)]
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in _SYSTEM_NAMES
+        stack += [prefix + name for name in sorted(folders, reverse=True) if wanted(prefix, name)]
 
 
 def _file_tasks(tree: Tree, path: str, named_by_user: bool = False) -> Iterator[Task]:

@@ -15,7 +15,7 @@ from maldiscope.spectra.profiles import from_export, names_from_stem
 from maldiscope.spectra.recipes import RECIPES
 from maldiscope.spectra.spectrum import Acquisition, Spectrum, Unusable
 
-_NUMBER = rb"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = rb"[-+]?[.,]?\d+(?:[.,]\d+)*\.?(?:[eE][-+]?\d+)?"
 _DATA_LINE = re.compile(rb'[ \t",;|]*+(?>%b)(?:[ \t",;|]++(?>%b))*+[ \t",;|]*+' % (_NUMBER, _NUMBER))
 _NOT_DATA = re.compile(rb"(?m)^[ \t]*(?:#|//|%).*|^[ \t,;|\"]*\r?$")
 _FOOTER = re.compile(rb'[ \t"]*[A-Za-z\x80-\xff*=\x1a-]{2}|\x1a|\s*$')

@@ -1,0 +1,147 @@
+"""A lab's folder, as Python sees it."""
+
+import json
+import re
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from maldiscope.cohort import Cohort, Where, select
+from maldiscope.compute import Progress, batched, silent
+from maldiscope.files import PathLike
+from maldiscope.lab import spectra
+from maldiscope.lab.cohorts import Recipes, choose
+from maldiscope.lab.matching import match
+from maldiscope.lab.settings import Settings
+from maldiscope.lab.status import Pair, Status, find_pairs, find_status
+from maldiscope.lab.store import Store, audit, insert, now
+from maldiscope.spectra import Spectrum
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A model in a lab. The species classifier has neither species nor drug."""
+
+    number: int
+    trained_at: str
+    species: str | None
+    drug: str | None
+    path: Path
+    active: bool
+
+
+@dataclass(frozen=True)
+class Lab:
+    """A folder with a lab's spectra, results, models and audit log. It holds nothing open between calls."""
+
+    store: Store
+
+    @classmethod
+    def open(cls, lab: "Lab | PathLike", *, create: bool = False) -> "Lab":
+        """Open a lab's folder; with `create`, make the lab if it is not there."""
+        if isinstance(lab, Lab):
+            return lab
+        store = Store(Path(lab))
+        store.prepare(create)
+        return cls(store)
+
+    def __repr__(self) -> str:
+        return f"Lab({str(self.folder)!r})"
+
+    @property
+    def folder(self) -> Path:
+        """Where the lab is."""
+        return self.store.folder
+
+    def settings(self) -> Settings:
+        """What the lab remembers about its files and names."""
+        with self.store.reading() as db:
+            return Settings.load(db)
+
+    def status(self) -> Status:
+        """What is matched and what is not, and which pairs can be trained."""
+        with self.store.reading() as db:
+            return find_status(db)
+
+    def pairs(self, where: Where = None) -> list[Pair]:
+        """Every species and drug with results, the eligible ones first."""
+        with self.store.reading() as db:
+            return find_pairs(db, where)
+
+    def cohort(
+        self,
+        species: str | None = None,
+        drug: str | None = None,
+        *,
+        recipe: Recipes = None,
+        where: Where = None,
+        jobs: int | None = None,
+        progress: Progress = silent,
+    ) -> Cohort:
+        """The usable spectra of a species and, if a drug is named, their results for it.
+
+        `recipe` is one that must be used, or several in order of preference. By default it is `area`,
+        or whatever data that came in processed allows. `Cohort.notes` says what was left out.
+        """
+        chosen = choose(self.store, species, drug, recipe, where)
+        ids = chosen.facts["spectrum"].tolist()
+        X = np.empty((len(ids), len(chosen.recipe.mz)), np.float32)
+        for row, features in enumerate(spectra.features(self.store, ids, chosen.recipe, jobs, keep=True)):
+            X[row] = features
+            if row % 256 == 255 or row == len(ids) - 1:
+                progress("Computing features", row + 1, len(ids))
+        return Cohort(
+            X, chosen.facts, chosen.recipe, chosen.species, chosen.drug, chosen.meaning_of_i, chosen.notes
+        )
+
+    def facts(self, where: Where = None) -> pd.DataFrame:
+        """A row for every stored spectrum, with its isolate's facts and its `state`."""
+        with self.store.reading() as db:
+            table = match(db, Settings.load(db)).spectra
+        return table[select(table, where)].drop(columns=["match", "candidates", "processing_id"])
+
+    def spectra(self, where: Where = None) -> Iterator[Spectrum]:
+        """The stored spectra as they came in, bad ones included."""
+        ids = self.facts(where)["spectrum"].tolist()
+        with self.store.connect() as db:
+            steps = spectra.processing_steps(db)
+            for batch in batched(ids, 64):
+                yield from (spectra.restore(row, steps) for row in spectra.stored_rows(db, batch))
+
+    def audit_log(self) -> pd.DataFrame:
+        """Everything that has been done to the lab, oldest first."""
+        with self.store.reading() as db:
+            rows = [
+                (*row[:3], json.loads(row[3]))
+                for row in db.execute("SELECT at, action, sample, detail FROM audit")
+            ]
+        return pd.DataFrame(rows, columns=["at", "action", "sample", "detail"])
+
+    def models(self, active_only: bool = True) -> list[StoredModel]:
+        """The lab's models, oldest first."""
+        with self.store.reading() as db:
+            rows = db.execute(
+                "SELECT * FROM models WHERE active OR NOT ? ORDER BY id", (active_only,)
+            ).fetchall()
+        folder = self.folder / "models"
+        return [
+            StoredModel(r["id"], r["at"], r["species"], r["drug"], folder / r["file"], bool(r["active"]))
+            for r in rows
+        ]
+
+    def add_model(
+        self, species: str | None, drug: str | None, save: Callable[[Path], object], **detail: object
+    ) -> Path:
+        """Have `save` write a model's file, and then make it the pair's active model in one transaction."""
+        words = re.sub(r"[^a-z0-9]+", "-", f"{species or 'species'} {drug or ''}".lower()).strip("-")[:60]
+        path = self.folder / "models" / f"{words}-{uuid.uuid4().hex[:8]}.model"
+        save(path)
+        with self.store.writing() as db:
+            db.execute("UPDATE models SET active = 0 WHERE species IS ? AND drug IS ?", (species, drug))
+            number = insert(db, "models", at=now(), species=species, drug=drug, file=path.name, active=1)
+            audit(db, "train", None, model=number, species=species, drug=drug, **detail)
+        return path

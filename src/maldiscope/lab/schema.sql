@@ -1,0 +1,128 @@
+-- Format 1. Times are ISO 8601 text: the lab's local time for measurements, UTC for what the program does.
+
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+CREATE TABLE imports (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    at TEXT NOT NULL,
+    kind TEXT NOT NULL CHECK (kind IN ('spectra', 'results', 'amendment')),
+    source TEXT NOT NULL,
+    site TEXT,
+    digest TEXT,
+    meaning_of_i TEXT CHECK (meaning_of_i IN ('R', 'S')),
+    numbers TEXT CHECK (numbers IN ('mic', 'disk')),
+    finished INTEGER NOT NULL DEFAULT 0
+);
+
+-- The steps that spectra have had before they came: none for raw ones.
+CREATE TABLE processing (id INTEGER PRIMARY KEY, steps TEXT NOT NULL UNIQUE);
+
+-- Either calibration constants, or the packed m/z values.
+CREATE TABLE axes (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, calibration TEXT, mz BLOB);
+
+CREATE TABLE spectra (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest BLOB NOT NULL UNIQUE,
+    import_id INTEGER NOT NULL REFERENCES imports,
+    processing_id INTEGER NOT NULL REFERENCES processing,
+    axis_id INTEGER NOT NULL REFERENCES axes,
+    path TEXT NOT NULL,
+    sample TEXT NOT NULL,
+    alias TEXT,
+    site TEXT,
+    species TEXT,
+    run TEXT,
+    spot TEXT,
+    acquired_at TEXT,
+    instrument TEXT,
+    target TEXT,
+    software TEXT,
+    shots INTEGER,
+    laser_attenuation REAL,
+    detector_kv REAL,
+    calibrated_at TEXT,
+    calibration_ppm REAL,
+    simulated INTEGER NOT NULL,
+    peaks INTEGER,
+    signal_to_noise REAL,
+    total_intensity REAL,
+    mz_from REAL,
+    mz_to REAL,
+    saturated_points INTEGER,
+    calibration_age_days REAL,
+    failure TEXT,
+    excluded TEXT
+);
+CREATE INDEX spectra_by_sample ON spectra (sample);
+CREATE INDEX spectra_by_time ON spectra (acquired_at);
+
+CREATE TABLE intensities (
+    spectrum_id INTEGER PRIMARY KEY REFERENCES spectra ON DELETE CASCADE,
+    data BLOB NOT NULL
+);
+
+-- A cache of float32 features, which can be dropped.
+CREATE TABLE features (
+    spectrum_id INTEGER NOT NULL REFERENCES spectra ON DELETE CASCADE,
+    recipe TEXT NOT NULL,
+    data BLOB NOT NULL,
+    UNIQUE (spectrum_id, recipe)
+);
+
+CREATE TABLE rejections (
+    path TEXT PRIMARY KEY,
+    import_id INTEGER NOT NULL REFERENCES imports,
+    kind TEXT NOT NULL,
+    sample TEXT NOT NULL,
+    run TEXT NOT NULL,
+    spot TEXT NOT NULL,
+    reason TEXT NOT NULL
+);
+
+-- What tables say was sampled. Patient and case are keyed hashes; kept is a JSON object of kept columns.
+CREATE TABLE entries (
+    id INTEGER PRIMARY KEY,
+    import_id INTEGER NOT NULL REFERENCES imports,
+    site TEXT,
+    sample TEXT NOT NULL,
+    species TEXT,
+    number TEXT NOT NULL,
+    day TEXT,
+    patient TEXT,
+    case_id TEXT,
+    kept TEXT NOT NULL
+);
+CREATE INDEX entries_by_sample ON entries (sample);
+
+-- Every result that has arrived, replaced ones included. Its import says when it arrived.
+CREATE TABLE results (
+    id INTEGER PRIMARY KEY,
+    entry_id INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,
+    import_id INTEGER NOT NULL REFERENCES imports,
+    drug TEXT NOT NULL,
+    value TEXT NOT NULL,
+    method TEXT,
+    tested_at TEXT
+);
+CREATE INDEX results_by_entry ON results (entry_id);
+
+-- Keyed hashes of erased patients and spectra, so that the next export does not bring them back.
+CREATE TABLE erased (mark TEXT PRIMARY KEY) WITHOUT ROWID;
+
+-- A model's file is in the folder models/. The species classifier has neither species nor drug.
+CREATE TABLE models (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    at TEXT NOT NULL,
+    species TEXT,
+    drug TEXT,
+    file TEXT NOT NULL,
+    active INTEGER NOT NULL
+);
+
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    at TEXT NOT NULL,
+    action TEXT NOT NULL,
+    sample TEXT,
+    detail TEXT NOT NULL
+);
