@@ -1,0 +1,1 @@
+"""Change over time: screening a collection for past shifts. Nothing here imports PyTorch until it trains."""
