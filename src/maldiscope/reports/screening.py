@@ -206,10 +206,11 @@ def _comparisons(found: Screening, maps: Maps) -> Iterator[Block]:
         roc = roc_figure({"": (each.is_later, each.scores, None)}).update_layout(height=280, showlegend=False)
         yield Chart(roc, f"{caption}: AUC {each.auc:.2f}.", wide=False)
         if each.differ or any((b.name, b.step.later) == (each.name, each.later) for b in found.breaks):
-            attention = figures.along_mass_figure(
-                maps, {caption: each.attention}, "Grad-CAM, later − earlier"
+            attention = figures.along_mass_figure(maps, {caption: each.attention}, "Grad-CAM")
+            yield Chart(
+                attention,
+                "Where this network sees the difference: its mean map of the later isolates less that of the earlier.",
             )
-            yield Chart(attention, "Where this network sees the difference.")
     if len(clearest) > _MOST_DENSITIES:
         yield Text(f"Only the {_MOST_DENSITIES} comparisons with the highest t are drawn.")
 

@@ -100,6 +100,7 @@ def step_figure(merging: Merging) -> go.Figure:
             "y": row,
             "text": _test_in_words(step),
             "showarrow": False,
+            "xshift": 8,
         }
         for row, step in steps
     ]

@@ -9,7 +9,6 @@ import pandas as pd
 
 from maldiscope.cohort import grouped_folds
 from maldiscope.compute import Progress, silent
-from maldiscope.drift.screening.precision import isolate_weights
 from maldiscope.drift.screening.profiles import Profiles
 from maldiscope.errors import NotEnoughDataError
 from maldiscope.learning import training
@@ -39,7 +38,7 @@ class Network(nn.Module):
     def __init__(self, X: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> None:
         super().__init__()
         spread = X.std(axis=0)
-        scale = spread + (np.median(spread) / 2 or spread.max() or 1.0)  # cells of mere noise stay small
+        scale = spread + (np.median(spread[spread > 0]) / 2 if spread.any() else 1)  # noise stays small
         high, low = (np.average(X[side], axis=0, weights=weights[side]) for side in (positive, ~positive))
         gain = (high - low) * np.abs(high - low) / scale**2
         self.register_buffer("centre", training.as_tensor(X.mean(axis=0)))
@@ -82,9 +81,13 @@ def grad_cam(network: Network, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def balanced_weights(rows: pd.DataFrame, positive: np.ndarray) -> np.ndarray:
-    """Weights under which both classes count alike, within a class each period, and within that each isolate."""
-    weights = pd.Series(isolate_weights(rows))
-    weights /= weights.groupby([positive, rows["period"].to_numpy()]).transform("sum")
+    """Weights under which both classes count alike, within a class each period, and within that each patient.
+
+    A period that has barely begun counts for less, so that its one or two patients do not decide the fit.
+    """
+    weights = 1 / rows.groupby([positive, "period", "group"])["group"].transform("size")
+    patients = weights.groupby([positive, rows["period"]]).transform("sum")
+    weights /= np.maximum(patients, patients.groupby(positive).transform("median") / 4)
     return (weights / weights.groupby(positive).transform("sum")).to_numpy()
 
 
@@ -130,8 +133,11 @@ class Trainer:
         for fold in np.unique(folds).tolist():
             rest = folds != fold
             inner = grouped_folds(positive[rest], groups[rest], FOLDS, self._seed + fold) == 0
-            scored = self.score(rows[~rest], self.fit(rows[rest], positive[rest], inner, fold))
-            logits[~rest], maps[~rest] = scored.logits, scored.maps
+            scored = self.score(rows, self.fit(rows[rest], positive[rest], inner, fold))
+            # Networks that stop at different epochs give logits of different sizes, which must not pass for
+            # differences between isolates. Each is put on the scale of the spectra that it has seen.
+            centre, scale = scored.logits[rest].mean(), scored.logits[rest].std() or 1.0
+            logits[~rest], maps[~rest] = (scored.logits[~rest] - centre) / scale, scored.maps[~rest] / scale
             progress(task, fold + 1, FOLDS)
         return Scored(logits, maps)
 

@@ -83,7 +83,7 @@ class Performance:
         positive = (rows["class"] == classes[0]).to_numpy()
         isolates, sides = rows["isolate"].to_numpy(), dict(zip(classes, (positive, ~positive), strict=True))
         counts = [[np.sum(scores[side] > 0), np.sum(scores[side] <= 0)] for side in sides.values()]
-        weights = isolate_weights(rows)
+        weights = 1 / rows.groupby("isolate")["isolate"].transform("size").to_numpy(float)
         return cls(
             rows[["isolate", "class", "period"]].assign(score=scores),
             {name: class_spread(scores[side], isolates[side]) for name, side in sides.items()},
@@ -110,8 +110,3 @@ class Performance:
     def verdict(self) -> str:
         """`good`, `reasonable` or `poor`."""
         return power_in_words(self.power)
-
-
-def isolate_weights(rows: pd.DataFrame) -> np.ndarray:
-    """Weights under which each isolate counts once."""
-    return 1 / rows.groupby("isolate")["isolate"].transform("size").to_numpy(float)

@@ -5,15 +5,16 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 from scipy.signal import find_peaks, peak_widths
 
 from maldiscope.learning.alignment import Aligner, log_cells, resample
 from maldiscope.spectra import Recipe
-from maldiscope.spectra.steps import SquareRoot
+from maldiscope.spectra.steps import Grid, SquareRoot
 
 _REGION_IN_PEAK_WIDTHS = 1.3
 _FEWEST_PROFILE_CELLS = 1_000
+_ROOT_OFFSET = np.float32(0.1)  # of a usual peak; a bare square root would magnify the noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +44,9 @@ class Profiles:
         heights = (X if cells == grid else resample(X, grid, cells)) / np.diff(cells.edges).astype(np.float32)
         heights = _level(heights)
         if SquareRoot() not in recipe.steps:
-            # A square root for peaks, and a straight line through the noise, which can be negative.
-            heights /= np.sqrt(np.hypot(heights, np.float32(0.01)))
-        errors = Aligner.fit(heights, cells).errors(heights)
+            # What lies under a rolling median is noise, or the shadow of a neighbouring peak.
+            heights = np.sqrt(np.maximum(heights, 0) + _ROOT_OFFSET) - np.sqrt(_ROOT_OFFSET)
+        errors = _mass_errors(heights, cells)
         heights = _level(resample(heights, cells, cells, errors))
         return cls(heights, cells.centres, errors[:, 0], _peak_cells(heights.mean(axis=0)))
 
@@ -78,6 +79,19 @@ class Profiles:
         return (self.mz - half_cell)[limits[:-1]], (self.mz + half_cell)[limits[1:] - 1]
 
 
+def _mass_errors(heights: np.ndarray, cells: Grid) -> np.ndarray:
+    """Align by the steady peaks. One that moves would pull the axis along, and all others would seem to move."""
+    aligned = _level(Aligner.fit(heights, cells).transform(heights))
+    mean, width = aligned.mean(axis=0), 3 * round(_peak_cells(aligned.mean(axis=0))) + 1
+    unrest = maximum_filter1d(aligned.std(axis=0), width) / (maximum_filter1d(mean, width) + _ROOT_OFFSET)
+    usual = np.median(unrest[_tall(mean)]) or 1.0
+    return Aligner(cells, mean / (1 + (unrest / (1.5 * usual)) ** 8)).errors(heights)
+
+
+def _tall(mean: np.ndarray) -> np.ndarray:
+    return mean >= np.quantile(mean[mean > 0], 0.9)
+
+
 def _level(heights: np.ndarray) -> np.ndarray:
     """Scale each spectrum so that the usual peaks are about 1.
 
@@ -85,7 +99,7 @@ def _level(heights: np.ndarray) -> np.ndarray:
     """
     heights = heights / np.abs(heights).mean(axis=1, keepdims=True)
     reference = heights.mean(axis=0)
-    tall = reference >= np.quantile(reference[reference > 0], 0.9)
+    tall = _tall(reference)
     # The floor keeps a spectrum that shares few peaks with the rest from being blown up.
     scale = np.maximum(np.median(heights[:, tall] / reference[tall], axis=1, keepdims=True), 0.3)
     return heights / (scale * reference[tall].mean())

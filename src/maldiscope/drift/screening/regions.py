@@ -86,7 +86,7 @@ def changed_regions(
 
 
 def _describe(region: int, found: set[int], change: _Change, profiles: Profiles) -> dict[str, Any]:
-    """Whether the region's peak moved, appeared, disappeared, grew or shrank."""
+    """Whether the region's peak moved, appeared, disappeared, grew or shrank; or else its background."""
     cell, rose = _top_of_change(region, change, profiles), change.rise[region] > 0
     facts = {"mz": profiles.mz[cell], "since": change.since}
     if (partner := _partner(region, found, change, profiles)) is not None:
@@ -100,8 +100,8 @@ def _describe(region: int, found: set[int], change: _Change, profiles: Profiles)
         return {**facts, "change": "moved", "moved_from": profiles.mz[old], "moved_to": profiles.mz[new]}
     low, high = (change.before, change.after) if rose else (change.after, change.before)
     peak = _prominence(high, cell, profiles)
-    absent = peak > 0 and _prominence(low, cell, profiles) < _ABSENT_SHARE * peak
-    words = ("appeared", "disappeared") if absent else ("grew", "shrank")
+    absent = _prominence(low, cell, profiles) < _ABSENT_SHARE * peak
+    words = ("rose", "fell") if peak <= 0 else ("appeared", "disappeared") if absent else ("grew", "shrank")
     return {**facts, "change": words[0] if rose else words[1]}
 
 

@@ -29,7 +29,8 @@ def describe_region(region: Any) -> str:
     """What happened in a row of `Screening.regions`, such as `a peak appeared at m/z 4,730`."""
     if region.change == "moved":
         return f"a peak moved from m/z {region.moved_from:,.0f} to {region.moved_to:,.0f}"
-    return f"a peak {region.change} at m/z {region.mz:,.0f}"
+    what = "the signal between peaks" if region.change in ("rose", "fell") else "a peak"
+    return f"{what} {region.change} at m/z {region.mz:,.0f}"
 
 
 def _of_class(screening: "Screening", name: str) -> str:
