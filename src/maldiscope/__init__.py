@@ -10,33 +10,55 @@ if TYPE_CHECKING:
     from maldiscope.cohort import Cohort as Cohort
     from maldiscope.errors import MaldiscopeError as MaldiscopeError
     from maldiscope.lab import Lab as Lab
+    from maldiscope.resistance.estimator import ResistanceClassifier as ResistanceClassifier
+    from maldiscope.resistance.model import Model as Model
+    from maldiscope.simulation import Hospital as Hospital
     from maldiscope.spectra import Recipe as Recipe
     from maldiscope.spectra import Spectrum as Spectrum
     from maldiscope.spectra import read as read
     from maldiscope.workflows.convert import bin_spectra as bin_spectra
     from maldiscope.workflows.convert import convert as convert
     from maldiscope.workflows.convert import export as export
+    from maldiscope.workflows.demo import demo as demo
+    from maldiscope.workflows.explain import explain as explain
     from maldiscope.workflows.ingest import ingest as ingest
+    from maldiscope.workflows.predict import predict as predict
+    from maldiscope.workflows.qc import qc as qc
+    from maldiscope.workflows.screen import screen as screen
+    from maldiscope.workflows.screen import screen_scores as screen_scores
+    from maldiscope.workflows.train import train as train
     from maldiscope.workflows.upkeep import amend as amend
     from maldiscope.workflows.upkeep import backup as backup
     from maldiscope.workflows.upkeep import exclude as exclude
     from maldiscope.workflows.upkeep import forget as forget
+    from maldiscope.workflows.validate import validate as validate
 
 _HOMES = {
     "Cohort": "cohort",
+    "Hospital": "simulation",
     "Lab": "lab",
     "MaldiscopeError": "errors",
+    "Model": "resistance.model",
     "Recipe": "spectra",
+    "ResistanceClassifier": "resistance.estimator",
     "Spectrum": "spectra",
     "amend": "workflows.upkeep",
     "backup": "workflows.upkeep",
     "bin_spectra": "workflows.convert",
     "convert": "workflows.convert",
+    "demo": "workflows.demo",
     "exclude": "workflows.upkeep",
+    "explain": "workflows.explain",
     "export": "workflows.convert",
     "forget": "workflows.upkeep",
     "ingest": "workflows.ingest",
+    "predict": "workflows.predict",
+    "qc": "workflows.qc",
     "read": "spectra",
+    "screen": "workflows.screen",
+    "screen_scores": "workflows.screen",
+    "train": "workflows.train",
+    "validate": "workflows.validate",
 }
 __all__ = list(_HOMES)
 

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any, TypeVar, cast
 
@@ -43,6 +44,14 @@ def worker_count(jobs: int | None) -> int:
     if jobs < 1:
         raise InputError(f"--jobs is {jobs}. Give 1 or more, or leave it out to use every core.")
     return jobs
+
+
+def single_threaded() -> AbstractContextManager[Any]:
+    """Hold BLAS to one thread for a while, so that sums repeat exactly however many cores there are."""
+    import scipy.linalg  # noqa: F401  (it has a BLAS of its own, which can be limited only once it is loaded)
+    from threadpoolctl import threadpool_limits
+
+    return cast(AbstractContextManager[Any], threadpool_limits(1, "blas"))
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

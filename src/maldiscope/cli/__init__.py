@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from maldiscope.cli import lab, spectra
+from maldiscope.cli import lab, models, screen, spectra, validate
 from maldiscope.cli.output import say
 from maldiscope.errors import MaldiscopeError
 
@@ -18,8 +18,15 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": models.demo,
     "ingest": lab.ingest,
     "status": lab.status,
+    "train": models.train,
+    "predict": models.predict,
+    "explain": models.explain,
+    "validate": validate.validate,
+    "screen": screen.screen,
+    "qc": spectra.qc,
     "bin": spectra.bin_spectra,
     "convert": spectra.convert,
     "export": spectra.export,

@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -15,6 +15,13 @@ Where = Annotated[
 ]
 Identifications = Annotated[
     Path | None, Option("--identifications", metavar="F", help="The run's Biotyper identification report.")
+]
+Since = Annotated[str | None, Option("--since", metavar="DATE", help="The first day, month or year to use.")]
+Until = Annotated[str | None, Option("--until", metavar="DATE", help="The last day, month or year to use.")]
+Grid = Annotated[Literal["quick", "paper"], Option("--grid", help="The settings that each learner tries.")]
+RecipeName = Annotated[
+    str | None,
+    Option("--recipe", help="area, driams, generation or screening; by default the learner's own."),
 ]
 Seed = Annotated[int, Option("--seed", min=0, help="The same seed gives the same result.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="Cores to use; all by default.")]

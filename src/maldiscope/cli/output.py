@@ -95,7 +95,9 @@ def show_progress() -> Iterator[Progress]:
         def update(task: str, done: int, total: int | None) -> None:
             if task not in tasks:
                 tasks[task] = shown.add_task(task, total=total)
-            shown.update(tasks[task], completed=done, total=total, visible=done != total)
+            shown.update(tasks[task], completed=done, total=total)
+            if done == total:
+                shown.remove_task(tasks.pop(task))
 
         yield update
 
@@ -108,6 +110,9 @@ def _logged_progress() -> Progress:
         nonlocal last
         now = time.monotonic()
         since, at_first = started.setdefault(task, (now, done))
+        if done == total:
+            del started[task]  # the task may run again
+            return
         if now - last > _LOG_EVERY_S and done > at_first:
             last = now
             left = timedelta(seconds=round((now - since) / (done - at_first) * ((total or 0) - done)))

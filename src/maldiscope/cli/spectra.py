@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from maldiscope.cli.options import Drug, Jobs, Json, LabFolder, Species, SpectraPaths, Where
+from maldiscope.cli.options import Drug, Jobs, Json, LabFolder, Report, Species, SpectraPaths, Where
 from maldiscope.cli.output import note, say, say_json, say_some, show_progress
 
 if TYPE_CHECKING:
@@ -73,3 +73,41 @@ def _tell(written: "Written", json: bool) -> None:
         return
     say(f"Wrote {written.spectra:,} spectra to {written.path}.")
     say_some("Rejected", written.rejected)
+
+
+def qc(
+    paths: Annotated[
+        list[Path], Argument(metavar="LAB|PATH...", help="A lab, or files, folders or zips of spectra.")
+    ],
+    where: Where = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="F.csv", help="Write every measure here.")
+    ] = None,
+    report: Report = None,
+    jobs: Jobs = None,
+    json: Json = False,
+) -> None:
+    """Judge the quality of spectra, and show each run as a plate."""
+    from maldiscope.workflows import qc as workflow
+
+    with show_progress() as progress:
+        table = workflow.qc(paths, where=where, output=output, report=report, jobs=jobs, progress=progress)
+    counts = table["verdict"].value_counts().to_dict()
+    if json:
+        say_json(
+            {"counts": counts, "spectra": table.astype(object).where(table.notna(), None).to_dict("records")}
+        )
+        return
+    say(
+        f"{len(table):,} spots: "
+        + ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+        + "."
+    )
+    told = table.dropna(subset="reason").sort_values(
+        "verdict", key=lambda verdict: verdict == "pass", kind="stable"
+    )
+    say_some(
+        "To look at", [f"{row.sample} {row.spot} ({row.verdict}): {row.reason}" for row in told.itertuples()]
+    )
+    for path in filter(None, (output, report)):
+        say(f"Wrote {path}.")

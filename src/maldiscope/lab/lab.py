@@ -14,12 +14,12 @@ from maldiscope.cohort import Cohort, Where, select
 from maldiscope.compute import Progress, batched, silent
 from maldiscope.files import PathLike
 from maldiscope.lab import spectra
-from maldiscope.lab.cohorts import Recipes, choose
+from maldiscope.lab.cohorts import Recipes, Selection, choose
 from maldiscope.lab.matching import match
 from maldiscope.lab.settings import Settings
 from maldiscope.lab.status import Pair, Status, find_pairs, find_status
 from maldiscope.lab.store import Store, audit, insert, now
-from maldiscope.spectra import Spectrum
+from maldiscope.spectra import Rejected, Spectrum
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,10 @@ class Lab:
         `recipe` is one that must be used, or several in order of preference. By default it is `area`,
         or whatever data that came in processed allows. `Cohort.notes` says what was left out.
         """
-        chosen = choose(self.store, species, drug, recipe, where)
+        return self.cohort_of(choose(self.store, species, drug, recipe, where), jobs, progress)
+
+    def cohort_of(self, chosen: Selection, jobs: int | None = None, progress: Progress = silent) -> Cohort:
+        """The cohort of spectra that have been chosen already."""
         ids = chosen.facts["spectrum"].tolist()
         X = np.empty((len(ids), len(chosen.recipe.mz)), np.float32)
         for row, features in enumerate(spectra.features(self.store, ids, chosen.recipe, jobs, keep=True)):
@@ -111,6 +114,13 @@ class Lab:
             steps = spectra.processing_steps(db)
             for batch in batched(ids, 64):
                 yield from (spectra.restore(row, steps) for row in spectra.stored_rows(db, batch))
+
+    def rejected(self, where: Where = None) -> list[Rejected]:
+        """The files and spots that gave no spectrum; with a selector, those of the runs that it picks."""
+        runs = set(self.facts(where)["run"]) if where else None
+        with self.store.reading() as db:
+            rows = db.execute("SELECT path, reason, kind, sample, spot, run FROM rejections").fetchall()
+        return [Rejected(*row) for row in rows if runs is None or row["run"] in runs]
 
     def audit_log(self) -> pd.DataFrame:
         """Everything that has been done to the lab, oldest first."""

@@ -16,7 +16,7 @@ from maldiscope.lab.settings import Settings
 from maldiscope.results.names import MIXED_PREFIX, fold
 
 _SPECTRUM_COLUMNS = """id AS spectrum, hex(digest) AS digest, import_id AS import, processing_id, path, sample, alias,
-    site, species, run, spot, acquired_at, instrument, software, simulated, failure, excluded"""
+    site, species, run, spot, acquired_at, instrument, software, simulated, mz_from, mz_to, failure, excluded"""
 
 
 @dataclass(slots=True)
@@ -175,7 +175,8 @@ def _with_isolate_facts(spectra: pd.DataFrame, isolates: list[Isolate]) -> pd.Da
     texts = [
         name
         for name in spectra
-        if name not in ("spectrum", "import", "processing_id", "simulated", "match", "candidates")
+        if name
+        not in ("spectrum", "import", "processing_id", "simulated", "match", "candidates", "mz_from", "mz_to")
     ]
     spectra = spectra.astype(dict.fromkeys(texts, "str") | {"simulated": bool})
     names = ("site", "sample", "species", "number", "patient", "case")

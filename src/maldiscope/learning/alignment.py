@@ -1,6 +1,7 @@
 """Align each spectrum to a reference on a log-mass axis, where a mass error is a plain shift."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -36,18 +37,24 @@ class Aligner:
         """The columns `shift_ppm` and `slope_ppm`, a row a spectrum."""
         cells = log_cells(self.grid)
         rows = np.ascontiguousarray(X, np.float32) if cells == self.grid else resample(X, self.grid, cells)
-        cell_ppm = 1e6 * np.log(cells.mz_to / cells.mz_from) / cells.count
+        width_ppm = cell_ppm(cells)
         place = np.log(cells.centres / PIVOT_MZ)
-        return cell_ppm * _best_lines(rows, self.reference, place, int(np.ceil(MAX_SHIFT_PPM / cell_ppm)))
+        return width_ppm * _best_lines(rows, self.reference, place, int(np.ceil(MAX_SHIFT_PPM / width_ppm)))
 
     def transform(self, X: np.ndarray) -> np.ndarray:
         """The rows on the log cells, with their mass errors taken out."""
         return resample(X, self.grid, log_cells(self.grid), self.errors(X))
 
 
+@cache
 def log_cells(grid: Grid) -> IntegrateCells:
     """As many cells over the same range, even in log m/z."""
     return IntegrateCells(grid.mz_from, grid.mz_to, grid.count)
+
+
+def cell_ppm(grid: Grid) -> float:
+    """The width of each of the grid's log cells."""
+    return float(1e6 * np.log(grid.mz_to / grid.mz_from) / grid.count)
 
 
 def resample(X: np.ndarray, source: Grid, target: Grid, errors_ppm: np.ndarray | None = None) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A report as a list of blocks, and its rendering as one HTML file that loads nothing from outside."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -66,7 +66,15 @@ class Chart:
     wide: bool = True
 
 
-Block = Heading | Text | Tiles | Table | Chart
+@dataclass(frozen=True)
+class Viewer:
+    """Many named figures, of which one is drawn at a time. A click on any point whose custom data is a key picks it."""
+
+    figures: Mapping[int, tuple[str, go.Figure]]
+    caption: str = ""
+
+
+Block = Heading | Text | Tiles | Table | Chart | Viewer
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,7 @@ class Page:
 
     def html(self) -> str:
         """The page as one self-contained document."""
-        plotly = get_plotlyjs() if any(isinstance(block, Chart) for block in self.blocks) else ""
+        plotly = get_plotlyjs() if any(isinstance(block, Chart | Viewer) for block in self.blocks) else ""
         return _templates().get_template("page.html").render(page=self, plotly=plotly)
 
     def write(self, path: PathLike) -> Path:

@@ -112,7 +112,7 @@ def export(
     store = Lab.open(lab).store
     chosen = cohorts.choose(store, species, drug, recipe or ("driams",), where)
     facts = chosen.facts.drop(
-        columns=["spectrum", "import", "imported_at", "software", "case"], errors="ignore"
+        columns=["spectrum", "import", "imported_at", "software", "case", "mz_from", "mz_to"], errors="ignore"
     )
     facts["patient"] = facts["patient"].where(
         facts["patient"].isna(), patient_groups(chosen.facts).astype(str)
