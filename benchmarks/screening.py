@@ -210,7 +210,7 @@ def real(run: int, jobs: int) -> list[dict]:
 
 BENCHMARKS: dict[str, tuple[Callable[[int, int], list[dict]], int]] = {
     each.__name__: (each, runs)
-    for each, runs in ((steady, 60), (clone, 20), (networks, 2), (real, 1), (speed, 1))
+    for each, runs in ((steady, 50), (clone, 20), (networks, 2), (real, 1), (speed, 1))
 }
 
 

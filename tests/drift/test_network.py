@@ -32,7 +32,6 @@ def test_grad_cam_by_hand():
 def test_the_network_has_three_convolutions_and_its_map_adds_up_to_its_logit():
     X = np.random.default_rng(0).normal(size=(10, 41)).astype(np.float32)
     network = Network(X, np.arange(10) < 5, np.ones(10))
-    torch.nn.init.normal_(network.output.weight)
     kinds = [type(layer).__name__ for layer in network.convolutions if not isinstance(layer, torch.nn.ReLU)]
     assert kinds == ["Conv2d", "MaxPool2d", "Conv2d", "MaxPool2d", "Conv2d"]
     logits, maps = grad_cam(network, torch.from_numpy(X))

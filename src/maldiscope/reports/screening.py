@@ -9,7 +9,7 @@ from maldiscope.drift.screening.comparisons import COMPARISON_ALPHA
 from maldiscope.drift.screening.merging import MASS_TOLERANCE_PPM
 from maldiscope.drift.screening.precision import Performance
 from maldiscope.drift.screening.profiles import Profiles
-from maldiscope.drift.screening.regions import FALSE_DISCOVERY_RATE
+from maldiscope.drift.screening.regions import FALSE_DISCOVERY_RATE, SMALLEST_CHANGE
 from maldiscope.drift.screening.result import Maps, Screening
 from maldiscope.drift.screening.summary import describe_region
 from maldiscope.drift.screening.timeline import span_name
@@ -91,9 +91,12 @@ def _breaks(found: Screening) -> Iterator[Block]:
 def _regions(found: Screening, profiles: Profiles) -> Iterator[Block]:
     regions = found.regions
     yield Heading("Which peaks")
-    rate = f"a false-discovery rate of {FALSE_DISCOVERY_RATE:.0%}"
+    limit = (
+        f"by {SMALLEST_CHANGE:.0%} of a usual peak or more, at a false-discovery rate of "
+        f"{FALSE_DISCOVERY_RATE:.0%} in each class"
+    )
     if regions.empty:
-        yield Text(f"None of the {len(profiles.limits) - 1:,} regions changed in intensity, at {rate}.")
+        yield Text(f"None of the {len(profiles.limits) - 1:,} regions changed in intensity {limit}.")
         return
     described = list(map(describe_region, regions.itertuples()))
     table = {
@@ -108,7 +111,7 @@ def _regions(found: Screening, profiles: Profiles) -> Iterator[Block]:
     }
     yield Table(
         pd.DataFrame(table),
-        f"Regions whose intensity depends on the period (ANOVA, at {rate} in each class), or that made a break. "
+        f"Regions whose intensity changed {limit}, or that made a break. F is by period. "
         "A high F of Grad-CAM means that the change also bears on telling the classes apart.",
         decimals=1,
     )

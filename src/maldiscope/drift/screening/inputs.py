@@ -19,12 +19,13 @@ from maldiscope.spectra.steps import SumBins
 
 SCORE_COLUMNS = ("isolate", "class", "date", "score")
 _OTHER_HEADERS = {
-    "isolate": ("isolate", "isolateid"),
+    "isolate": ("isolateid",),
     "class": ("class", "label", "ytrue"),
     "score": ("score", "decisionscore", "logit", "probability", "ypred"),
     "run": ("plate", "run"),
 }
-_ROLES = {"isolate": "sample", "class": "result", "date": "date", "patient": "patient"}
+_ROLES = {"sample": "isolate", "isolate": "isolate", "result": "class", "date": "date", "patient": "patient"}
+"""The columns that the roles of a results table stand for here. Of two for one column, the later wins."""
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _PERIOD = re.compile(r"(19|20)\d\d(-?[HQ]\d|-\d\d)?", re.IGNORECASE)
 _REPLICATES_WITHIN = pd.Timedelta(days=31)
@@ -71,6 +72,10 @@ def from_cohort(cohort: Cohort, column: str | None) -> Dated:
                 f"To rule that out, screen each with --where {source}=NAME."
             )
             break
+    if not cohort.mz[0]:
+        caveats.append(
+            "The columns of this matrix have no masses, so each m/z is a column's position, from 0."
+        )
     if isinstance(cohort.recipe.grid, SumBins):
         caveats.append(
             "These spectra are summed bins, which record each calibration, so a break may show no more than "
@@ -133,12 +138,10 @@ def _two_classes(labels: pd.Series, source: str) -> tuple[str, str]:
 def _columns(header: list[str]) -> dict[str, int] | None:
     """Where each column is, if the header has the four that are needed."""
     folded, roles = [fold(title) for title in header], find_roles(header, {})
-    columns = {name: roles[role] for name, role in _ROLES.items() if role in roles}
+    columns = {name: roles[role] for role, name in _ROLES.items() if role in roles}
     for name, titles in _OTHER_HEADERS.items():
         if title := next((title for title in titles if title in folded), None):
             columns[name] = folded.index(title)
-    if "isolate" in roles and "sample" in roles:  # isolates may be numbered within each sample
-        columns["sample"] = roles["sample"]
     return columns if set(SCORE_COLUMNS) <= set(columns) else None
 
 
@@ -165,10 +168,7 @@ def _cells(grid: Grid) -> pd.DataFrame | None:
             )
         if row != header:  # exports that were joined repeat it
             rows[f"{grid.source}, line {line:,}"] = [(row[i:] or [""])[0] for i in columns.values()]
-    table = pd.DataFrame(list(rows.values()), list(rows), list(columns), dtype="str")
-    if "sample" in table:
-        table["isolate"] = table["sample"] + "/" + table["isolate"]
-    return table
+    return pd.DataFrame(list(rows.values()), list(rows), list(columns), dtype="str")
 
 
 def _dates(texts: pd.Series, order: DateOrder | None) -> pd.Series:

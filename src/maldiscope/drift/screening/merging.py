@@ -81,31 +81,31 @@ def merge_controlled(
     chance = tests.chance(math.ceil(_DEALS_IN_TAIL / (alpha / 2)) - 1, rng)
     contrast, cuts = cache(tests.contrast), list(range(len(groups) + 1))
 
-    def step_at(i: int) -> Step:
-        start, middle, stop = cuts[i - 1 : i + 2]
+    def step_at(start: int, middle: int, stop: int) -> Step:
         found = contrast(start, middle, stop)
         p = min(2 * float(share_at_least(chance, found.strength)), 1.0)
         sides = sum(groups[start:middle], ()), sum(groups[middle:stop], ())
         return Step(*sides, "differ" if p <= alpha else "merged", found.source, found.column, found.t, p)
 
-    def merge_alike() -> None:
-        while len(cuts) > 2:
-            weakest = min(range(1, len(cuts) - 1), key=lambda i: contrast(*cuts[i - 1 : i + 2]).strength)
-            if (step := step_at(weakest)).outcome == "differ":
-                return
-            steps.append(step)
-            del cuts[weakest]
+    def pairs() -> list[tuple[int, int, int]]:
+        return list(zip(cuts, cuts[1:], cuts[2:], strict=False))
 
-    merge_alike()
-    # An early merge of two small periods can straddle a change that only the grown groups show.
-    for i in range(1, len(cuts) - 1):
-        start, middle, stop = cuts[i - 1 : i + 2]
-        best = max(range(start + 1, stop), key=lambda cut: contrast(start, cut, stop).strength)
-        if best != middle:
-            cuts[i] = best
-            steps.append(replace(step_at(i), outcome="moved"))
-    merge_alike()
-    steps += [step_at(i) for i in range(1, len(cuts) - 1)]
+    apart, searched = set[tuple[int, int, int]](), set[tuple[int, int]]()
+    while waiting := [pair for pair in pairs() if pair not in apart]:
+        start, middle, stop = min(waiting, key=lambda pair: contrast(*pair).strength)
+        # An early merge of two small periods can straddle a change that only the grown groups show. Each
+        # stretch is searched for such a boundary only once, so that two breaks cannot chase each other.
+        boundaries = [middle] if (start, stop) in searched else range(start + 1, stop)
+        best = max(boundaries, key=lambda cut: contrast(start, cut, stop).strength)
+        searched.add((start, stop))
+        if (step := step_at(start, best, stop)).outcome == "merged":
+            steps.append(step_at(start, middle, stop))
+            cuts.remove(middle)
+        else:
+            steps += [replace(step, outcome="moved")] if best != middle else []
+            cuts[cuts.index(middle)] = best
+            apart.add((start, best, stop))
+    steps += [step_at(*pair) for pair in pairs()]
     return Merging(tuple(steps), tuple(sum(groups[a:b], ()) for a, b in pairwise(cuts)), tested=True)
 
 

@@ -40,14 +40,26 @@ class Network(nn.Module):
         spread = X.std(axis=0)
         scale = spread + (np.median(spread[spread > 0]) / 2 if spread.any() else 1)  # noise stays small
         high, low = (np.average(X[side], axis=0, weights=weights[side]) for side in (positive, ~positive))
-        gain = (high - low) * np.abs(high - low) / scale**2
+        gain = ((high - low) / scale) ** 3  # the cube lets a few clear peaks outweigh much noise
         self.register_buffer("centre", training.as_tensor(X.mean(axis=0)))
         self.register_buffer("scale", training.as_tensor(scale))
         self.gain = nn.Parameter(training.as_tensor(gain / (np.sqrt(np.mean(gain**2)) or 1.0)))
         self.convolutions = convolutions((8, 8, 8), bias=False)
         self.output = nn.Linear(8, 1)
-        nn.init.zeros_(self.output.weight)
-        nn.init.zeros_(self.output.bias)
+        self._start_as_sum()
+
+    @torch.no_grad()
+    def _start_as_sum(self) -> None:
+        """Start near a plain sum of the gained cells, so that a few dozen spectra give a sound score too."""
+        first, *later = (
+            layer.weight for layer in self.convolutions.modules() if isinstance(layer, nn.Conv2d)
+        )
+        signs = torch.tensor([1.0, -1.0]).repeat(len(first) // 2)  # ReLU passes one sign a channel
+        first.mul_(0.3)[:, 0, 0, 2] += signs
+        for weight in later:
+            weight.mul_(0.3)[:, :, 0, 1] += torch.eye(len(weight))
+        self.output.weight.copy_(0.05 * signs)
+        self.output.bias.zero_()
 
     def features(self, x: Tensor) -> Tensor:
         """The last convolution's maps, as (spectra, channels, places)."""

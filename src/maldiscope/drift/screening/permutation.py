@@ -55,18 +55,16 @@ class BlockTests:
 
     def contrast(self, start: int, middle: int, stop: int) -> Contrast:
         """Compare the periods from `start` up to `middle` with those from `middle` up to `stop`."""
-        sides = (slice(start, middle), slice(middle, stop))
-        moments, sizes = (
-            np.stack([each[side].sum(axis=0) for side in sides]) for each in (self._moments, self._sizes)
+        strength, kind, column, t = _contrast(
+            self._moments, self._sizes, start, middle, stop, self._limits, self._tolerance
         )
-        strength, kind, column, t = _contrast(moments, sizes, 0, 1, self._limits, self._tolerance)
         return Contrast(self._names[kind], int(column - self._limits[kind]), t, strength)
 
     def chance(self, deals: int, rng: np.random.Generator) -> np.ndarray:
         """For each random deal, the strongest contrast that is met in merging all periods into one.
 
-        Merging stops at a break only if it meets a contrast above the threshold, so a quantile of
-        these bounds the chance of any false break in the whole sequence of tests.
+        Each merge is checked at every boundary within it. Merging finds a break only if it meets a contrast
+        above the threshold, so a quantile of these bounds the chance of any false break in the sequence.
         """
         dealt = rng.permuted(np.tile(self._period, (deals, 1)), axis=1)
         return _strongest_merges(self._sums, self._counts, dealt, self._limits, self._tolerance)
@@ -139,34 +137,43 @@ def _by_block(
 
 @kernel
 def _gather(sums: np.ndarray, counts: np.ndarray, period: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What a test needs of each period, in a form that adds up when periods merge.
+    """What a test needs of all the periods before each one, so that a range of periods is a difference.
 
-    Over its blocks of n isolates with the sum S: the totals of S, nS and S², and of 1, n and n².
+    Over their blocks of n isolates with the sum S: the totals of S, nS and S², and of 1, n and n².
     """
-    moments, sizes = np.zeros((period.max() + 1, 3, sums.shape[1])), np.zeros((period.max() + 1, 3))
+    moments, sizes = np.zeros((period.max() + 2, 3, sums.shape[1])), np.zeros((period.max() + 2, 3))
     for b in range(len(sums)):
-        n, row, size = counts[b], sums[b], sizes[period[b]]
-        plain, weighted, squared = moments[period[b], 0], moments[period[b], 1], moments[period[b], 2]
+        n, row, size, moment = counts[b], sums[b], sizes[period[b] + 1], moments[period[b] + 1]
+        plain, weighted, squared = moment[0], moment[1], moment[2]
         size[0], size[1], size[2] = size[0] + 1, size[1] + n, size[2] + n * n
         for j in range(len(row)):
             plain[j] += row[j]
             weighted[j] += n * row[j]
             squared[j] += row[j] * row[j]
+    for p in range(1, len(sizes)):
+        moments[p] += moments[p - 1]
+        sizes[p] += sizes[p - 1]
     return moments, sizes
 
 
 @kernel
 def _contrast(
-    moments: np.ndarray, sizes: np.ndarray, a: int, b: int, limits: np.ndarray, tolerance: np.ndarray
+    moments: np.ndarray,
+    sizes: np.ndarray,
+    start: int,
+    middle: int,
+    stop: int,
+    limits: np.ndarray,
+    tolerance: np.ndarray,
 ) -> tuple[float, int, int, float]:
-    """The strength, kind, column and t of the clearest difference between the groups `a` and `b`.
+    """The strength, kind, column and t of the clearest difference between two neighbouring ranges.
 
     The variance comes from how blocks scatter. A pooled variance lets one odd strain in a small group pass
     for a change, and Welch's hides a new peak there; where Welch's is larger, their geometric mean is used.
     """
-    blocks_a, n_a, nn_a = sizes[a, 0], sizes[a, 1], sizes[a, 2]
-    blocks_b, n_b, nn_b = sizes[b, 0], sizes[b, 1], sizes[b, 2]
-    freedom, x, y = blocks_a + blocks_b - 2, moments[a], moments[b]
+    blocks_a, n_a, nn_a = sizes[middle] - sizes[start]
+    blocks_b, n_b, nn_b = sizes[stop] - sizes[middle]
+    freedom, x, y = blocks_a + blocks_b - 2, moments[middle] - moments[start], moments[stop] - moments[middle]
     own_a, own_b = blocks_a / (blocks_a - 1) / n_a**2, blocks_b / (blocks_b - 1) / n_b**2
     shared = (freedom + 2) / freedom / (n_a * n_b)
     squares = np.empty(len(tolerance))
@@ -195,14 +202,16 @@ def _strongest_merges(
     strongest = np.full(len(dealt), -1e300)
     for deal in range(len(dealt)):
         moments, sizes = _gather(sums, counts, dealt[deal])
-        groups = list(range(len(sizes)))
-        strengths = [_contrast(moments, sizes, g, g + 1, limits, tolerance)[0] for g in groups[:-1]]
+        cuts = list(range(len(sizes)))
+        strengths = [_contrast(moments, sizes, g, g + 1, g + 2, limits, tolerance)[0] for g in cuts[:-2]]
         while strengths:
             at = strengths.index(min(strengths))
-            strongest[deal] = max(strongest[deal], strengths.pop(at))
-            kept, absorbed = groups[at], groups.pop(at + 1)
-            moments[kept] += moments[absorbed]
-            sizes[kept] += sizes[absorbed]
+            del strengths[at], cuts[at + 1]
+            for middle in range(cuts[at] + 1, cuts[at + 1]):
+                within = _contrast(moments, sizes, cuts[at], middle, cuts[at + 1], limits, tolerance)[0]
+                strongest[deal] = max(strongest[deal], within)
             for i in range(max(at - 1, 0), min(at + 1, len(strengths))):
-                strengths[i] = _contrast(moments, sizes, groups[i], groups[i + 1], limits, tolerance)[0]
+                strengths[i] = _contrast(
+                    moments, sizes, cuts[i], cuts[i + 1], cuts[i + 2], limits, tolerance
+                )[0]
     return strongest

@@ -199,8 +199,8 @@ def _caveats(timeline: Timeline, whole: Performance, settings: Settings) -> list
         )
     elif whole.auroc.low <= 0.5:
         caveats.append(
-            f"The scores tell {timeline.classes[0]} from {timeline.classes[1]} no better than chance (AUROC "
-            f"{whole.auroc}), so their scale means little."
+            f"The scores tell {timeline.classes[0]} from {timeline.classes[1]} not clearly better than "
+            f"chance, at an AUROC of {whole.auroc}, so their scale means little."
         )
     return caveats
 

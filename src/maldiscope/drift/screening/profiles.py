@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 from scipy.signal import find_peaks, peak_widths
 
-from maldiscope.learning.alignment import Aligner, log_cells, resample
+from maldiscope.learning.alignment import MAX_SHIFT_PPM, Aligner, log_cells, resample
 from maldiscope.spectra import Recipe
 from maldiscope.spectra.steps import Grid, SquareRoot
 
@@ -48,6 +48,9 @@ class Profiles:
             heights = np.sqrt(np.maximum(heights, 0) + _ROOT_OFFSET) - np.sqrt(_ROOT_OFFSET)
         errors = _mass_errors(heights, cells)
         heights = _level(resample(heights, cells, cells, errors))
+        # Aligning pushes some spectra off each end of the axis, which would pass for a change there.
+        margin = 1 + 1e-6 * MAX_SHIFT_PPM
+        heights[:, (cells.centres < cells.mz_from * margin) | (cells.centres > cells.mz_to / margin)] = 0
         return cls(heights, cells.centres, errors[:, 0], _peak_cells(heights.mean(axis=0)))
 
     @cached_property
@@ -63,6 +66,12 @@ class Profiles:
             [np.linspace(a, b, max(round((b - a) / width), 1), endpoint=False) for a, b in pairwise(tops)]
         )
         return np.unique([0, *np.ceil((centres[:-1] + centres[1:]) / 2).astype(int), count])
+
+    @cached_property
+    def usual_height(self) -> float:
+        """The mean height where the mean spectrum is tall; 0 for a peak table, whose columns share no scale."""
+        mean = self.heights.mean(axis=0)
+        return float(mean[_tall(mean)].mean()) if self.peak_cells and mean.max() > 0 else 0.0
 
     @cached_property
     def intensities(self) -> np.ndarray:

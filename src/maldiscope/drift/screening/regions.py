@@ -13,6 +13,8 @@ from maldiscope.drift.screening.profiles import Profiles
 from maldiscope.drift.screening.timeline import Group, Units
 
 FALSE_DISCOVERY_RATE = 0.05
+SMALLEST_CHANGE = 0.05
+"""Of a usual peak's height. With many isolates, changes far down in the noise become significant too."""
 MAX_MOVE_DA = 60.0
 """How far apart a lost and a gained peak may be to count as one that moved. Most amino-acid swaps fit."""
 
@@ -50,8 +52,15 @@ def changed_regions(
 ) -> pd.DataFrame:
     """A row for each peak of a class whose intensity depends on the period, or that made a break."""
     f, q = anova_by_period(units, profiles.intensities, rng)
+    if 1 < len(merging.groups) < len(units.testable_groups()):
+        # Fewer and larger groups show a step more clearly. Looking twice doubles the rate.
+        by_group = anova(
+            units.means(profiles.intensities), units.position_in(merging.groups), units.block, rng
+        )
+        q = np.minimum(2 * np.minimum(q, by_group[1]), 1.0)
     found = {*np.flatnonzero(q <= FALSE_DISCOVERY_RATE).tolist()}
-    found |= {step.column for step in merging.breaks if step.source == PEAK and step.column is not None}
+    made_a_break = {step.column for step in merging.breaks if step.source == PEAK and step.column is not None}
+    found |= made_a_break
     if not found:
         return pd.DataFrame(columns=REGION_COLUMNS)
     heights, intensities = units.means(profiles.heights), units.means(profiles.intensities)
@@ -72,6 +81,9 @@ def changed_regions(
         flanks = found & {region - 1, region + 1} if profiles.peak_cells else set()
         if any(best.rise[other] * np.sign(best.rise[region]) > abs(best.rise[region]) for other in flanks):
             continue  # the shoulder of a peak that has a row of its own
+        size = abs(best.after - best.before)[_top_of_change(region, best, profiles)]
+        if size < SMALLEST_CHANGE * profiles.usual_height and region not in made_a_break:
+            continue
         limits = {"mz_from": mz_from[region], "mz_to": mz_to[region]}
         rows.append(
             {
@@ -101,7 +113,13 @@ def _describe(region: int, found: set[int], change: _Change, profiles: Profiles)
     low, high = (change.before, change.after) if rose else (change.after, change.before)
     peak = _prominence(high, cell, profiles)
     absent = _prominence(low, cell, profiles) < _ABSENT_SHARE * peak
-    words = ("rose", "fell") if peak <= 0 else ("appeared", "disappeared") if absent else ("grew", "shrank")
+    words = (
+        ("rose", "fell")
+        if peak <= SMALLEST_CHANGE * profiles.usual_height
+        else ("appeared", "disappeared")
+        if absent
+        else ("grew", "shrank")
+    )
     return {**facts, "change": words[0] if rose else words[1]}
 
 
