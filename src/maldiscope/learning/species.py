@@ -15,6 +15,7 @@ from maldiscope.spectra import Recipe
 UNKNOWN = "unknown"
 MIN_SPECTRA = 5
 MIN_PROBABILITY = 0.9
+_STRAY = 0.7  # a training spectrum under this share of the median correlation may itself be another species
 _COARSE_PPM = 1_500.0
 
 
@@ -34,7 +35,8 @@ class Likeness:
     """The mean fingerprint of one species, and the least correlation with it that counts as alike.
 
     The limit lies four robust standard deviations under the training median, and at least 0.1 under it,
-    which leaves room for a new clone or another instrument. It never falls below 0.45 of the median.
+    which leaves room for a new clone or another instrument. It also lies under the rarer lineages of the
+    training set. It never falls below 0.45 of the median.
     """
 
     fingerprinter: Fingerprinter
@@ -51,7 +53,10 @@ class Likeness:
         own = (rows * others).sum(axis=1)
         median = float(np.median(own))
         spread = 1.4826 * float(np.median(np.abs(own - median)))
-        limit = median - max(4 * spread, 0.1)
+        kindred = own[own > _STRAY * median]
+        limit = min(
+            median - max(4 * spread, 0.1), float(np.quantile(kindred, 0.005)) - 0.02 if len(kindred) else 1
+        )
         return cls(
             fingerprinter, unit_rows(rows.mean(axis=0)), max(limit, 0.45 * median) if recipe.grid else limit
         )

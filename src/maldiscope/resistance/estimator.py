@@ -41,9 +41,12 @@ class ResistanceClassifier(ClassifierMixin, BaseEstimator):
         if grid and grid.count != X.shape[1]:
             raise InputError(f"That recipe gives {grid.count:,} features, and X has {X.shape[1]:,}.")
         weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
-        examples = Examples(
-            X, labels == 1, weights, np.arange(len(y)) if groups is None else np.asarray(groups), grid
-        )
+        groups = np.arange(len(y)) if groups is None else np.asarray(groups)
+        if not weights.shape == groups.shape == y.shape:
+            raise InputError("sample_weight and groups need one value for each row of X.")
+        if weights.min() < 0 or not np.bincount(labels, weights).all():
+            raise InputError("No weight may be negative, and those of a class may not all be zero.")
+        examples = Examples(X, labels == 1, weights, groups, grid)
         with single_threaded():
             self.scorer_, held_out, _ = LEARNERS["default"].cross_fit(examples, "quick", self.seed, self.jobs)
         self.scale_ = ProbabilityScale.fit(held_out, examples.y, weights)

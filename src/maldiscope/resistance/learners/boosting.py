@@ -28,6 +28,7 @@ LIGHTGBM = {
 }
 # LightGBM's forest mode refuses to run without bagging. These are the shares of a bootstrap sample.
 FOREST_BAGGING = {"bagging_fraction": 0.632, "bagging_freq": 1}
+_EXACT_ROWS = 3_000  # up to here, walking the sorted rows costs XGBoost less than 256 bins for every node do
 _GOSS_WARM_UP = 1.0  # GOSS samples no rows for the first 1 / learning_rate trees
 
 
@@ -104,58 +105,55 @@ class LightGbm(Learner):
 
 
 class XgBoost(Learner):
-    """The paper does not give this grid. It mirrors LightGBM's, less the two modes that XGBoost lacks."""
+    """The paper does not give this grid. It mirrors LightGBM's trees and rates, for plain boosting only.
+
+    XGBoost has no GOSS, and its DART scores every tree anew for each tree that it adds.
+    """
 
     name = "xgb"
     grids = {
         "quick": grid_of(
-            booster=["gbtree"],
-            learning_rate=[0.05],
-            max_depth=[3],
-            colsample_bytree=[0.15],
-            max_bin=[16],
-            trees=[50, 100, 200],
+            learning_rate=[0.05], max_depth=[3], colsample_bytree=[0.15], max_bin=[16], trees=[50, 100, 200]
         ),
-        "paper": grid_of(booster=["gbtree", "dart"], learning_rate=DECADES, trees=TREE_COUNTS),
+        "paper": grid_of(learning_rate=DECADES, trees=TREE_COUNTS),
     }
-    probe = ({"booster": "gbtree", "learning_rate": 0.1, "trees": 10}, 90.0)
+    probe = ({"learning_rate": 0.1, "trees": 10}, 45.0)
 
     def fit(self, examples: Examples, cell: Cell, seed: int) -> Scorer:
-        *_, booster = self._grow(self._binned(examples, cell), cell, seed)
-        stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-        trees = stored.get("gbtree", stored)["model"]["trees"]
-        weights = stored.get("weight_drop") or [1.0] * len(trees)
-        return Scorer((Trees.of(map(_xgboost_tree, trees, weights)),))
+        *_, booster = self._grow(*self._indexed(examples, cell), cell, seed)
+        trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+        return Scorer((Trees.of(map(_xgboost_tree, trees)),))
 
     def sweep(
         self, examples: Examples, X: np.ndarray, cells: Sequence[Cell], seed: int
     ) -> Iterator[tuple[Cell, np.ndarray]]:
         from xgboost.core import XGBoostError
 
-        binned = self._binned(examples, cells[0])
+        indexed = self._indexed(examples, cells[0])
         for _, members in varying(cells, "trees"):
             with suppress(XGBoostError):
                 for count, booster in enumerate(
-                    self._grow(binned, max(members, key=lambda cell: cell["trees"]), seed), 1
+                    self._grow(*indexed, max(members, key=lambda cell: cell["trees"]), seed), 1
                 ):
                     for cell in (cell for cell in members if cell["trees"] == count):
                         yield cell, booster.inplace_predict(X, predict_type="margin")
 
     @staticmethod
-    def _binned(examples: Examples, cell: Cell) -> Any:
+    def _indexed(examples: Examples, cell: Cell) -> tuple[Any, str]:
+        """The rows sorted or binned by each feature, with the method that searches them for splits."""
         import xgboost
 
-        return xgboost.QuantileDMatrix(
-            examples.X, examples.y, weight=examples.balanced(), max_bin=cell.get("max_bin", 256), nthread=1
-        )
+        data: dict[str, Any] = {"label": examples.y, "weight": examples.balanced(), "nthread": 1}
+        if "max_bin" not in cell and len(examples.y) <= _EXACT_ROWS:
+            return xgboost.DMatrix(examples.X, **data), "exact"
+        return xgboost.QuantileDMatrix(examples.X, max_bin=cell.get("max_bin", 256), **data), "hist"
 
     @staticmethod
-    def _grow(binned: Any, cell: Cell, seed: int) -> Iterator[Any]:
+    def _grow(indexed: Any, method: str, cell: Cell, seed: int) -> Iterator[Any]:
         """The booster after each tree. The classes are balanced, so boosting starts from even odds."""
         import xgboost
 
         settings = {name: value for name, value in cell.items() if name != "trees"}
-        dropout = XGBOOST_DROPOUT if cell["booster"] == "dart" else {}
         fixed = {
             "objective": "binary:logistic",
             "base_score": 0.5,
@@ -163,16 +161,13 @@ class XgBoost(Learner):
             "verbosity": 0,
             "seed": seed,
         }
-        booster = xgboost.Booster(fixed | settings | dropout, [binned])
+        booster = xgboost.Booster(fixed | settings | {"tree_method": method}, [indexed])
         for count in range(cell["trees"]):
-            booster.update(binned, count)
+            booster.update(indexed, count)
             yield booster
 
 
-XGBOOST_DROPOUT = {"rate_drop": 0.1, "skip_drop": 0.5}  # LightGBM's defaults; XGBoost's own drop nothing
-
-
-def _xgboost_tree(tree: dict[str, Any], weight: float) -> Tree:
+def _xgboost_tree(tree: dict[str, Any]) -> Tree:
     """XGBoost goes left below the threshold, and keeps a leaf's value in the threshold's place."""
     conditions = np.array(tree["split_conditions"], np.float32)
     threshold = np.nextafter(conditions, np.float32(-np.inf))
@@ -181,6 +176,6 @@ def _xgboost_tree(tree: dict[str, Any], weight: float) -> Tree:
         threshold,
         tree["left_children"],
         tree["right_children"],
-        conditions * weight,
+        conditions,
         tree["sum_hessian"],
     )

@@ -17,6 +17,7 @@ class Perceptron(Learner):
         "paper": grid_of(hidden_layer_sizes=[(512, 256, 128), (512, 128, 64), (256, 64), (256, 128)]),
     }
     probe = ({"hidden_layer_sizes": (256, 64), "max_iter": 3}, 40.0)
+    threads = False  # silencing scikit-learn's warnings is not safe on threads
 
     def fit(self, examples: Examples, cell: Cell, seed: int) -> Scorer:
         from sklearn.exceptions import ConvergenceWarning

@@ -23,6 +23,7 @@ class SupportVectors(Learner):
         + grid_of(scaled=[True, False], kernel=["rbf"], gamma=["scale", "auto"], C=DECADES),
     }
     probe = ({"scaled": True, "kernel": "linear", "C": 1.0}, 9.0)
+    threads = False  # silencing scikit-learn's warnings is not safe on threads
 
     def fit(self, examples: Examples, cell: Cell, seed: int) -> Scorer:
         mean, scale = examples.standardiser(cell["scaled"])
