@@ -16,6 +16,7 @@ from common import REAL, WORK, main, show
 
 import maldiscope
 from maldiscope.simulation import Hospital
+from maldiscope.spectra import RECIPES, process
 
 HERE = Path(__file__).parent
 ONE_THREAD = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
@@ -45,12 +46,12 @@ def best(work, repeats=3):
 def command(*arguments):
     """Run the command line in a new process. Returns its seconds and its peak memory in MB."""
     started = time.perf_counter()
-    process = subprocess.Popen(
+    child = subprocess.Popen(
         [sys.executable, "-m", "maldiscope", *map(str, arguments)],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
-    _, status, usage = os.wait4(process.pid, 0)
+    _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise RuntimeError(f"maldiscope {arguments[0]} failed")
     return time.perf_counter() - started, usage.ru_maxrss / 1024
@@ -71,9 +72,14 @@ def maldiquant(folder):
 
 
 def binning(folder, jobs):
-    """Milliseconds a spectrum from files to a written matrix, in a running process."""
-    count = maldiscope.bin_spectra(folder, WORK / "bins.npz", jobs=jobs).spectra
-    return 1e3 * best(lambda: maldiscope.bin_spectra(folder, WORK / "bins.npz", jobs=jobs), 5) / count
+    """Milliseconds a spectrum from files to bins in memory, which is where the peers' scripts end too."""
+
+    def work():
+        return [
+            bins for bins in process(folder, RECIPES["driams"], jobs=jobs) if isinstance(bins, np.ndarray)
+        ]
+
+    return 1e3 * best(work, 7) / len(work())
 
 
 def bins(options):
@@ -84,9 +90,13 @@ def bins(options):
     )
     if not text.exists():
         maldiscope.convert(next((runs / "spectra" / "A").iterdir()), text)
+    for copy in range(
+        5 if REAL.exists() and not (WORK / "real").exists() else 0
+    ):  # so that no start-up counts
+        shutil.copytree(REAL / "four-species", WORK / "real" / str(copy), copy_function=shutil.copyfile)
     inputs = {
         "simulated Bruker": runs / "spectra",
-        "real Bruker": REAL / "four-species",
+        "real Bruker": WORK / "real",
         "simulated text": text,
         "real text": REAL / "text-exports",
     }
@@ -122,7 +132,7 @@ def ingest(options):
     source, sample = hospital(), WORK / "fifth"
     for run in sorted(source.glob("spectra/*/*"))[::5] if not sample.exists() else ():
         shutil.copytree(run, sample / run.name)
-    for fid in sample.rglob("fid"):  # MALDIquant stops at an empty spot
+    for fid in list(sample.rglob("fid")):  # MALDIquant stops at an empty spot
         if not np.fromfile(fid, "<i4").any():
             shutil.rmtree(fid.parent)
     seconds, memory = min(fresh_ingest(source) for _ in range(3))

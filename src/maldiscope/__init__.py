@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from maldiscope.spectra import Recipe as Recipe
     from maldiscope.spectra import Spectrum as Spectrum
     from maldiscope.spectra import read as read
+    from maldiscope.synthesis import GAN as GAN
+    from maldiscope.synthesis import VAE as VAE
+    from maldiscope.synthesis import Diffusion as Diffusion
+    from maldiscope.synthesis import Generator as Generator
+    from maldiscope.synthesis import pike as pike
+    from maldiscope.synthesis import pike_peaks as pike_peaks
+    from maldiscope.synthesis import pike_table as pike_table
     from maldiscope.workflows.convert import bin_spectra as bin_spectra
     from maldiscope.workflows.convert import convert as convert
     from maldiscope.workflows.convert import export as export
@@ -35,6 +42,9 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Cohort": "cohort",
+    "Diffusion": "synthesis",
+    "GAN": "synthesis",
+    "Generator": "synthesis",
     "Hospital": "simulation",
     "Lab": "lab",
     "MaldiscopeError": "errors",
@@ -42,6 +52,7 @@ _HOMES = {
     "Recipe": "spectra",
     "ResistanceClassifier": "resistance.estimator",
     "Spectrum": "spectra",
+    "VAE": "synthesis",
     "amend": "workflows.upkeep",
     "backup": "workflows.upkeep",
     "bin_spectra": "workflows.convert",
@@ -52,6 +63,9 @@ _HOMES = {
     "export": "workflows.convert",
     "forget": "workflows.upkeep",
     "ingest": "workflows.ingest",
+    "pike": "synthesis",
+    "pike_peaks": "synthesis",
+    "pike_table": "synthesis",
     "predict": "workflows.predict",
     "qc": "workflows.qc",
     "read": "spectra",

@@ -21,8 +21,6 @@ from maldiscope.resistance.calls import Thresholds
 from maldiscope.resistance.predicting import Row, Spot, as_table
 from maldiscope.simulation import CalibrationShift, Hospital
 
-pytestmark = pytest.mark.xdist_group("main job")
-
 SETTINGS = {"seed": 5, "months": 13, "isolates_per_month": 65, "species": ("sau", "eco"), "sites": ("A",)}
 HOSPITAL = Hospital(**SETTINGS)
 COLUMNS = "sample,spot,path,species,drug,probability,call,predictive_value,reason,model,note"

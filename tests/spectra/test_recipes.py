@@ -69,6 +69,20 @@ def test_recipe_equals_its_plain_version(name):
     assert_allclose(found, expected, atol=2e-5 * expected.max())
 
 
+def test_the_steps_one_by_one_equal_the_joined_kernel():
+    spectrum = good_spectra()[0]
+    mz, y = spectrum.mz, spectrum.intensity.astype(np.float32)
+    for step in RECIPES["driams"].steps:
+        mz, y = step(mz, y)
+    assert_allclose(RECIPES["driams"](spectrum), y, atol=1e-6 * y.max())
+
+
+@pytest.mark.parametrize("half_window", [2, 3, 10])
+def test_smoothing_equals_scipys(half_window):
+    y = np.random.default_rng(0).random(7000, np.float32) + 1
+    assert_allclose(steps.Smooth(half_window)(y, y)[1], savgol_filter(y, 2 * half_window + 1, 3), rtol=1e-4)
+
+
 def test_screening_subtracts_a_rolling_median():
     s = good_spectra()[0]
     baseline = np.pad(median_filter(s.intensity, 201)[100:-100], 100, "edge")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from maldiscope.cli import lab, models, screen, spectra, validate
+from maldiscope.cli import lab, models, screen, spectra, synth, validate
 from maldiscope.cli.output import say
 from maldiscope.errors import MaldiscopeError
 
@@ -37,7 +37,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "log": lab.log,
 }
 for name, command in _COMMANDS.items():
-    app.command(name)(command)
+    app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
+app.add_typer(synth.app, name="synth")
 
 
 def main(arguments: list[str] | None = None) -> None:

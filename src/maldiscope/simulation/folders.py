@@ -21,7 +21,9 @@ def write_run(parent: Path, shots: Sequence[tuple[Spectrum, int]], week: Week) -
         spot = folder / uid / f"0_{spectrum.spot}" / str(shot) / "1SLin"
         spot.mkdir(parents=True, exist_ok=True)
         (spot / "fid").write_bytes(spectrum.intensity.astype("<i4").tobytes())
-        (spot / "acqu").write_bytes(_acqu(spectrum, week, record, _uid(uid, str(shot))).encode("latin-1"))
+        parameters = _acqu(spectrum, week, record, _uid(uid, str(shot))).encode("latin-1")
+        for copy in ("acqu", "acqus"):
+            (spot / copy).write_bytes(parameters)
         analytes[uid] = {"AnalyteUid": uid, "AnalyteId": spectrum.sample, "Spot": f"{spectrum.spot}:0"}
         (folder / uid / "info").write_text(json.dumps({"ProjectName": name, **analytes[uid]}), "utf-8")
     run = {"ProjectUid": _uid(name), "ProjectName": name, "Analytes": list(analytes.values())}

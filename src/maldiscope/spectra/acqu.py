@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from typing import Any
 
 from maldiscope.errors import InputError
 from maldiscope.spectra.calibration import Calibration
@@ -17,11 +18,9 @@ _AXIS_KEYS = (
     *("HPClUse", "HPClBLo", "HPClBHi", "HPClOrd", "HPCStr"),
 )
 # PATH, OWNER and the comments can identify people, so they are never read.
-_FACT_KEYS = (
-    *("BYTORDA", "SPType", "NoSHOTS", "AQ_DATE", "PATCHNO", "TgIDS"),
-    *("InstrID", "INSTRUM", "FCVer", "ATTEN", "UdetL"),
-)
-_PARAMETER = re.compile(rf"##\$({'|'.join(_AXIS_KEYS + _FACT_KEYS)})=(.*(?:\n(?!##).*)*)")
+_PLATE_KEYS = ("BYTORDA", "SPType", "TgIDS", "InstrID", "INSTRUM", "FCVer", "UdetL")
+_SPOT_KEYS = ("NoSHOTS", "AQ_DATE", "PATCHNO", "ATTEN", "CalStar")
+_PARAMETER = re.compile(rf"##\$({'|'.join(_AXIS_KEYS + _PLATE_KEYS + _SPOT_KEYS)})=(.*+(?:\n(?!##).*+)*+)")
 _CALIBRATED_AT = re.compile(r"<cd>([^<]*)")
 _DEVIATION = re.compile(r"<deca>([^<]*)")
 _PADDING = "".join(map(chr, range(33)))
@@ -44,33 +43,49 @@ def parse_acqu(content: bytes) -> Acqu:
     # The instrument closes its several hundred parameters with ##END; other programs' short files may not.
     if "##END" not in text[-200:] and "##END" not in text and text.count("##$") > 100:
         raise InputError("has a parameter file that is cut short. Copy it from the instrument again.")
-    values = {key: _unwrapped(value) for key, value in _PARAMETER.findall(text)}
-    get = values.get
-    if _optional_number(get("SPType")) == 2:
-        raise Unusable("is a LIFT (MS/MS) spectrum, not the profile of an isolate.", "other")
-    shots = _optional_number(get("NoSHOTS"))
+    get = dict(_PARAMETER.findall(text)).get
+    record = get("CalStar", "")
+    calibrated_at, deviation = _CALIBRATED_AT.search(record), _DEVIATION.search(record)
+    facts, big_endian = _plate_facts(
+        tuple(map(get, _PLATE_KEYS)), calibrated_at and calibrated_at[1], deviation and deviation[1]
+    )
+    shots = _optional_number(_unwrapped(get("NoSHOTS", "")))
     if shots == 0:
         raise Unusable("is an empty spot: no laser shots were summed. Measure it again.", "empty")
-    calibrated_at, deviation = _CALIBRATED_AT.search(text), _DEVIATION.search(text)
     acquisition = Acquisition(
-        acquired_at=_local_time(get("AQ_DATE")),
-        instrument=get("InstrID") or None,
-        target=get("TgIDS") or None,
-        software=get("FCVer") or None,
+        acquired_at=_local_time(_unwrapped(get("AQ_DATE", ""))),
         shots=int(shots) if shots is not None and 0 < shots < 1e9 else None,
-        laser_attenuation=_optional_number(get("ATTEN")),
-        detector_kv=_optional_number(get("UdetL")),
-        calibrated_at=_local_time(calibrated_at[1]) if calibrated_at else None,
-        calibration_ppm=_optional_number(deviation[1]) if deviation else None,
-        simulated=get("INSTRUM") == SIMULATED_INSTRUMENT,
+        laser_attenuation=_optional_number(_unwrapped(get("ATTEN", ""))),
+        **facts,
     )
-    byte_order = _number("BYTORDA", get("BYTORDA", "0"))
-    return Acqu(_calibration(tuple(map(get, _AXIS_KEYS))), acquisition, get("PATCHNO", ""), byte_order == 1)
+    return Acqu(
+        _calibration(tuple(map(get, _AXIS_KEYS))), acquisition, _unwrapped(get("PATCHNO", "")), big_endian
+    )
+
+
+@lru_cache(maxsize=64)
+def _plate_facts(
+    texts: tuple[str | None, ...], calibrated_at: str | None, deviation: str | None
+) -> tuple[dict[str, Any], bool]:
+    """The facts that the spots of a plate share, and whether its counts are big-endian."""
+    values = {key: _unwrapped(text or "") for key, text in zip(_PLATE_KEYS, texts, strict=True)}
+    if _optional_number(values["SPType"]) == 2:
+        raise Unusable("is a LIFT (MS/MS) spectrum, not the profile of an isolate.", "other")
+    facts = {
+        "instrument": values["InstrID"] or None,
+        "target": values["TgIDS"] or None,
+        "software": values["FCVer"] or None,
+        "detector_kv": _optional_number(values["UdetL"]),
+        "calibrated_at": _local_time(calibrated_at),
+        "calibration_ppm": _optional_number(deviation),
+        "simulated": values["INSTRUM"] == SIMULATED_INSTRUMENT,
+    }
+    return facts, _number("BYTORDA", values["BYTORDA"] or "0") == 1
 
 
 @lru_cache(maxsize=64)
 def _calibration(texts: tuple[str | None, ...]) -> Calibration:
-    values = dict(zip(_AXIS_KEYS, texts, strict=True))
+    values = {key: text and _unwrapped(text) for key, text in zip(_AXIS_KEYS, texts, strict=True)}
     points, *constants = (_number(key, values[key]) for key in _AXIS_KEYS[:6])
     if not (2 <= points <= MAX_POINTS and points.is_integer()):
         raise InputError(

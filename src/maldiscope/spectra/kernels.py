@@ -8,8 +8,17 @@ import numpy as np
 
 from maldiscope.compute import kernel
 
-_TILE = 2048  # points; two buffers of this size and their margins stay in the first-level cache
+_TILE = 3072  # points; two buffers of this size and their margins stay in the first-level cache
 _LINE = 16  # points in a cache line
+
+
+@kernel
+def square_root(y: np.ndarray) -> np.ndarray:
+    """Square roots as float32. Negatives become 0."""
+    out = np.empty(len(y), np.float32)
+    for i in range(len(y)):
+        out[i] = np.sqrt(max(np.float32(y[i]), np.float32(0)))
+    return out
 
 
 @kernel
@@ -23,10 +32,11 @@ def savitzky_golay(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     out = np.zeros(n, np.float32)
     for start in range(half, n - half, _TILE):
         tile = out[start : min(start + _TILE, n - half)]
-        for k in range(half):
-            left, right, weight = y[start - half + k :], y[start + half - k :], weights[half, k]
+        for k in range(0, half, 2):  # two pairs of points at a time; an odd last pair has no partner
+            far_left, far_right, far = y[start - half + k :], y[start + half - k :], weights[half, k]
+            left, right, near = far_left[1:], y[start + half - k - 1 :], weights[half, k + 1] * (k + 1 < half)
             for i in range(len(tile)):
-                tile[i] += weight * (left[i] + right[i])
+                tile[i] += far * (far_left[i] + far_right[i]) + np.float32(near) * (left[i] + right[i])
         middle, weight = y[start:], weights[half, half]
         for i in range(len(tile)):
             tile[i] = max(tile[i] + weight * middle[i], np.float32(0))
@@ -77,6 +87,15 @@ def snip_baseline(y: np.ndarray, half_window: int) -> np.ndarray:
 
 
 @kernel
+def subtract_snip(y: np.ndarray, half_window: int) -> np.ndarray:
+    """The curve less its SNIP baseline."""
+    rest = snip_baseline(y, half_window)
+    for i in range(len(y)):
+        rest[i] = y[i] - rest[i]
+    return rest
+
+
+@kernel
 def rolling_median(y: np.ndarray, half_window: int) -> np.ndarray:
     """The median of the 2 * half_window + 1 points around each point; the ends keep the nearest one."""
     n, width = len(y), 2 * half_window + 1
@@ -104,6 +123,24 @@ def trapezoid_area(mz: np.ndarray, y: np.ndarray) -> float:
     for i in range(len(next_y)):
         total += (next_mz[i] - mz[i]) * (next_y[i] + y[i])
     return total / 2
+
+
+@kernel
+def normalise_area(mz: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The curve with an area of 1; empty if it has no area."""
+    area = trapezoid_area(mz, y)
+    return y * np.float32(1 / area) if area > 0 else y[:0]
+
+
+@kernel
+def correct(
+    mz: np.ndarray, y: np.ndarray, weights: np.ndarray, half_windows: np.ndarray, normalise: bool
+) -> np.ndarray:
+    """The steps that most recipes begin with, in one call: threads then seldom wait for the GIL."""
+    curve = savitzky_golay(square_root(y), weights)
+    for half_window in half_windows:
+        curve = subtract_snip(curve, half_window)
+    return normalise_area(mz, curve) if normalise else curve
 
 
 @kernel

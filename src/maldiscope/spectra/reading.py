@@ -92,12 +92,11 @@ def process(
     skipped = {Path(path).resolve() for path in skip}
 
     def run(tasks: list[Task]) -> list[T | Rejected]:
-        # Reading holds the GIL and the kernels do not. Keeping them apart lets the threads overlap.
         items = [item for task in tasks for item in task()]
         return [apply_to(item, function) for item in items]
 
     tasks = (task for path in named for task in _tasks_at(path, skipped))
-    for results in ordered_map(run, batched(tasks, 16), jobs):
+    for results in ordered_map(run, batched(tasks, 24), jobs):
         yield from results
 
 
@@ -144,7 +143,8 @@ def _walk(tree: Tree, top: str, skipped: set[Path]) -> Iterator[Task]:
             not folders and not files and any(map(bruker.SPOT_FOLDER.fullmatch, tree.parts(folder)[-3:]))
         )
         if begun_spot or not bruker.SPOT_FILES.isdisjoint(files):
-            yield partial(_read_spot, tree, folder, files)
+            # A spot is read here, not in a worker: that holds the GIL, and threads would only fight over it.
+            yield partial(list, _read_spot(tree, folder, files))
             continue
         prefix = folder + tree.separator
         for name in sorted(files):

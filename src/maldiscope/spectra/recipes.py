@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from maldiscope.errors import RecipeError
+from maldiscope.spectra import kernels
 from maldiscope.spectra import steps as _steps
 from maldiscope.spectra.spectrum import Spectrum
 from maldiscope.spectra.steps import (
+    NO_SIGNAL,
     Densify,
     Given,
     Grid,
@@ -34,9 +36,21 @@ def run_steps(spectrum: Spectrum, steps: tuple[Step, ...]) -> tuple[np.ndarray, 
     done = len(spectrum.steps)
     if spectrum.steps != steps[:done]:
         raise RecipeError(f"is already processed ({describe(spectrum.steps)}), which this recipe cannot use.")
-    mz, y = spectrum.mz, spectrum.intensity.astype(np.float32)
-    if not done and spectrum.calibration is None:
-        np.maximum(y, 0, out=y)
+    mz, y = spectrum.mz, spectrum.intensity
+    densify, _, smooth = _SMOOTHED
+    if (
+        not done
+        and steps[: len(CLIPPED)] == CLIPPED
+        and len(y) > len(smooth.weights)
+        and not densify.applies_to(mz)
+    ):
+        whole = steps[: len(CORRECTED)] == CORRECTED
+        done = len(CORRECTED if whole else CLIPPED)
+        y = kernels.correct(mz, y, smooth.weights, _SNIP_WINDOWS[: 1 + whole], whole)
+        if not len(y):
+            raise RecipeError(NO_SIGNAL)
+    else:
+        y = y.astype(np.float32) if done else np.maximum(y, 0, dtype=np.float32)
     for step in steps[done:]:
         mz, y = step(mz, y)
     return mz, y
@@ -92,6 +106,7 @@ _SMOOTHED = (Densify(), SquareRoot(), Smooth(10, 3))
 CLIPPED = (*_SMOOTHED, SubtractSnip(20))
 CORRECTED = (*CLIPPED, SubtractSnip(100), NormaliseArea())
 """What DRIAMS's `preprocessed` files have had."""
+_SNIP_WINDOWS = np.array([step.half_window for step in CORRECTED if isinstance(step, SubtractSnip)])
 
 RECIPES = {
     recipe.name: recipe

@@ -12,6 +12,8 @@ from maldiscope.spectra import kernels
 
 Curve = tuple[np.ndarray, np.ndarray]
 
+NO_SIGNAL = "has no signal above its baseline. Measure it again."
+
 # A Biotyper samples every 2 ns, which is this far apart in the square root of m/z.
 BIOTYPER_ROOT_STEP = 0.00465
 
@@ -53,7 +55,7 @@ class SquareRoot(Step):
     """Stabilise the variance of ion counts."""
 
     def __call__(self, mz: np.ndarray, y: np.ndarray) -> Curve:
-        return mz, np.sqrt(y)
+        return mz, kernels.square_root(y)
 
 
 @dataclass(frozen=True)
@@ -77,13 +79,14 @@ class Smooth(_Windowed):
     order: int = 3
 
     @cached_property
-    def _weights(self) -> np.ndarray:
+    def weights(self) -> np.ndarray:
+        """Row r gives the fitted value at point r of a window."""
         powers = np.vander(np.linspace(-1, 1, 2 * self.half_window + 1), self.order + 1)
         return (powers @ np.linalg.pinv(powers)).astype(np.float32)
 
     def __call__(self, mz: np.ndarray, y: np.ndarray) -> Curve:
         self._check_fits(y)
-        return mz, kernels.savitzky_golay(y, self._weights)
+        return mz, kernels.savitzky_golay(y, self.weights)
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ class SubtractSnip(_Windowed):
     half_window: int = 20
 
     def __call__(self, mz: np.ndarray, y: np.ndarray) -> Curve:
-        return mz, y - kernels.snip_baseline(y, self.half_window)
+        return mz, kernels.subtract_snip(y, self.half_window)
 
 
 @dataclass(frozen=True)
@@ -122,10 +125,10 @@ class NormaliseArea(Step):
     """Divide by the trapezoid area over the whole axis: the total ion current."""
 
     def __call__(self, mz: np.ndarray, y: np.ndarray) -> Curve:
-        area = kernels.trapezoid_area(mz, y)
-        if area <= 0:
-            raise RecipeError("has no signal above its baseline. Measure it again.")
-        return mz, y * np.float32(1 / area)
+        y = kernels.normalise_area(mz, y)
+        if not len(y):
+            raise RecipeError(NO_SIGNAL)
+        return mz, y
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ class ScaleToUnit(Step):
     def __call__(self, mz: np.ndarray, y: np.ndarray) -> Curve:
         low, high = y.min(), y.max()
         if low == high:
-            raise RecipeError("has no signal above its baseline. Measure it again.")
+            raise RecipeError(NO_SIGNAL)
         return mz, (y - low) / (high - low)
 
 
