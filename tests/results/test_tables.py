@@ -84,7 +84,7 @@ def test_excel_keeps_a_censored_mic_far_down_a_column_of_numbers(tmp_path):
         ("S", ["S", "susceptible", "sensitive", "SDD", "neg", "false", "<=0.25 S"]),
         ("I", ["I", "intermediate"]),
         (None, ["", "-", "NA", "R(1), S(1)", "–"]),
-        (Measurement("<=", 0.25), ["<=.25", "≤0,25", "<= 0.25", "=<0.25"]),
+        (Measurement("<=", 0.25), ["<=.25", "≤0,25", "<= 0.25", "=<0.25", "<=2.5E-01"]),
         (Measurement("<=", 8, "mic"), ["<=8/4", "≤8 mg/L"]),
         (Measurement("", 22, "disk"), ["22 mm"]),
     ],
@@ -118,6 +118,11 @@ def test_zeros_and_ones_depend_on_their_column(tmp_path):
     ]
     assert ("a", "age") not in found
     assert any("oxacillin holds only 0 and 1" in note for note in table.notes)
+
+
+def test_ids_lose_a_point_zero_only_if_all_have_it(tmp_path):
+    table = read_results(write(tmp_path / "t.csv", "sample,patient,CIP\n12.0,7.0,R\n12.1,8.0,S"))
+    assert [(entry.sample, entry.patient) for entry in table.entries] == [("12.0", "7"), ("12.1", "8")]
 
 
 def test_day_and_month_are_never_swapped_silently():
@@ -211,7 +216,7 @@ def test_breakpoints(tmp_path, text, method, year, expected):
         species;drug;method;S;R;year
         E. coli;CIP;mic;0,5;1;2010
         E. coli;CIP;mic;0,25;0,5;2017
-        ;CIP;disk;25;22;"""
+        *;CIP;disk;25;22;"""
     breakpoints, found = read_breakpoints(write(tmp_path / "b.csv", table)), parse_value(text)
     measured = Measurement(found.sign, found.value, method)
     assert possible_categories(breakpoints, "Escherichia coli", "ciprofloxacin", year, measured) == set(

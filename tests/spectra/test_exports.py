@@ -89,6 +89,7 @@ def peak_list():
         (lambda: [*text_lines()[:9000], "9000.1"], "line 9,001"),
         (lambda: [*text_lines()[:500], "#N/A 5", "2300.5 x", *text_lines()[500:]], "line 502"),
         (lambda: [*text_lines()[:500], *text_lines()[900:]], "lacks points"),
+        (lambda: ["mz intensity", "1959.3 n/a", *text_lines()], "line 2"),
         (lambda: text_lines() * 2, "do not rise"),
         (lambda: text_lines(0, "{:.4f} 0"), "empty spot"),
         (list, "empty file"),

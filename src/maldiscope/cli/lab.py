@@ -25,7 +25,7 @@ IdPattern = Annotated[
     Option("--id-pattern", metavar="REGEX", help=r"Finds the lab number in instrument ids, as in '^(\d+)_'."),
 ]
 IdMap = Annotated[
-    Path | None, Option("--id-map", metavar="TABLE", help="Instrument ids, then their lab numbers.")
+    Path | None, Option("--id-map", metavar="TABLE", help="Columns 'instrument id' and 'sample'.")
 ]
 Breakpoints = Annotated[
     Path | None, Option("--breakpoints", metavar="TABLE", help="Interprets MICs and zones.")

@@ -11,12 +11,12 @@ from maldiscope.errors import InputError
 from maldiscope.files import PathLike, plain
 from maldiscope.lab.store import audit
 from maldiscope.results.breakpoints import Breakpoint
-from maldiscope.results.columns import check_named
+from maldiscope.results.columns import check_named, find_roles
 from maldiscope.results.dates import DateOrder
 from maldiscope.results.names import drug_name, fold, species_name
 from maldiscope.results.tables import read_grids
 
-_MAP_HEADERS = frozenset({"instrumentid", "instrument", "analyteid", "from", "id", "spectrum", "maldiid"})
+_MAP_HEADERS = frozenset({"instrumentid", "instrument", "analyteid", "spectrum", "maldiid"})
 
 
 @dataclass(frozen=True)
@@ -115,17 +115,27 @@ class Settings:
 
 
 def read_id_map(path: PathLike) -> dict[str, tuple[str, str | None]]:
-    """Read a table of instrument id, lab number and, optionally, isolate number."""
+    """Read a table with the columns `instrument id`, `sample` and, optionally, `isolate`."""
+
+    def columns(header: list[str]) -> dict[str, int]:
+        ids = [i for i, title in enumerate(header) if fold(title) in _MAP_HEADERS]
+        return find_roles([title * (i not in ids) for i, title in enumerate(header)], {}) | {
+            "id": i for i in ids
+        }
+
     mapping: dict[str, tuple[str, str | None]] = {}
     for grid in read_grids(path):
-        _, body = grid.below_header(lambda row: fold(row[0]) in _MAP_HEADERS) or (None, grid)
-        for line, row in zip(body.lines, body.rows, strict=True):
+        header, body = grid.below_header(lambda row: {"id", "sample"} <= set(columns(row))) or ([], None)
+        places = columns(header)
+        for line, row in zip(body.lines, body.rows, strict=True) if body else ():
+            cells = {role: row[i] if i < len(row) else "" for role, i in places.items()}
             if sum(map(bool, row)) == 1 and " " in row[0]:
-                continue  # a title or a footer
-            instrument_id, sample, number = [*row, "", ""][:3]
-            if not (instrument_id and sample):
-                raise InputError(f"{grid.source}, line {line}, needs an instrument id and then a lab number.")
-            target = (sample, number.lstrip("0") or None)
-            if mapping.setdefault(instrument_id, target) != target:
-                raise InputError(f"{grid.source}, line {line}, gives '{instrument_id}' a second lab number.")
+                continue  # a footer
+            if not (cells["id"] and cells["sample"]):
+                raise InputError(f"{grid.source}, line {line}, needs both an instrument id and a lab number.")
+            target = (cells["sample"], cells.get("isolate", "").lstrip("0") or None)
+            if mapping.setdefault(cells["id"], target) != target:
+                raise InputError(f"{grid.source}, line {line}, gives '{cells['id']}' a second lab number.")
+    if not mapping:
+        raise InputError(f"{path} maps no ids. It needs the columns 'instrument id' and 'sample'.")
     return mapping

@@ -105,6 +105,8 @@ def _breakpoint(cells: dict[str, str], r_title: str) -> Breakpoint:
         raise ValueError(
             f"S is {s.value:g} and R is {r.value:g}, the wrong way round for the method {method}"
         )
+    if cells.get("species") == "":
+        raise ValueError("its species is empty; write * for every species")
     inclusive = any(sign in r_title + r.sign for sign in "=≥≤")
     species = (
         None

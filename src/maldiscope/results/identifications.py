@@ -39,7 +39,7 @@ def read_identifications(path: PathLike) -> list[Identification]:
                 continue  # a title or a footer
             try:
                 spot, sample, _, species, taxon, _, score = row[:7]
-                named = taxon not in ("E1", "E2") and float(score.replace(",", ".")) >= MIN_SCORE
+                named = species and taxon not in ("E1", "E2") and float(score.replace(",", ".")) >= MIN_SCORE
             except ValueError:
                 raise InputError(
                     f"{grid.source}, line {line}, is not a line of a Biotyper report "

@@ -142,6 +142,7 @@ class _Sheet:
                 f"{self.source} has results under '{title}' but names no drug. Give --drug NAME."
             )
         dates = self._dates()
+        self._undo_floats()
         cells: dict[tuple[str, Method | None], list[_Cell]] = defaultdict(list)
         for line, row in self.rows:
             try:
@@ -270,6 +271,13 @@ class _Sheet:
             )
         return site
 
+    def _undo_floats(self) -> None:
+        """Ids that all end in .0 are whole numbers which a program wrote as decimals."""
+        for column in (self.roles[role] for role in ("sample", "patient", "case") if role in self.roles):
+            if all(re.fullmatch(r"\d+[.,]0", text) for text in self._filled(column)):
+                for _, row in self.rows:
+                    row[column] = re.sub(r"[.,]0$", "", row[column])
+
     def _dates(self) -> dict[str, datetime | None]:
         held = [self.roles[role] for role in ("date", "tested_at") if role in self.roles]
         try:
@@ -304,11 +312,7 @@ class _Sheet:
         if named:
             species = None if fold(named) in NO_SPECIES else species_name(named)
         number = re.sub(r"^0*(\d+)(\.0)?$", r"\1", self._text(row, "isolate") or "1")
-        # A patient must not become two because one export wrote 17.0 and another 17.
-        patient, case = (
-            (text and text.removesuffix(".0"))
-            for text in (self._text(row, "patient"), self._text(row, "case"))
-        )
+        patient, case = self._text(row, "patient"), self._text(row, "case")
         return Entry(
             self._text(row, "site") or site, sample, species, number, day and day.date(), patient, case
         )

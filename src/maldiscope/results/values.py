@@ -25,7 +25,7 @@ _CATEGORY_OF, _TEST_CATEGORY_OF = (
     for table in (_WORDS, _TEST_WORDS)
 )
 _NOTHING = frozenset({"", "na", "nan", "nd", "nt", "null", "none", "unknown", "nottested"})
-_DECIMAL = r"(?:\d{1,5}(?:[.,]\d{1,6})?|[.,]\d{1,6})"
+_DECIMAL = r"(?:\d{1,5}(?:[.,]\d{1,17})?|[.,]\d{1,17})(?:e[-+]0?\d)?"
 _MEASUREMENT = rf"(<=|>=|=<|=>|[<>=≤≥])?\s*({_DECIMAL})(\s*/\s*{_DECIMAL})?\s*(mm|mg/l|[µμum]c?g/ml)?"
 _PLAIN = re.compile(_MEASUREMENT, re.IGNORECASE)
 _WITH_LETTER = re.compile(

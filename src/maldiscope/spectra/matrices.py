@@ -181,7 +181,10 @@ def _id_column(names: Sequence[str]) -> int | None:
 
 
 def _feature_columns(names: Sequence[str]) -> list[int]:
-    return [i for i, name in enumerate(names) if re.fullmatch(r"[A-Za-z/_ ]{0,10}\d+(\.\d+)?", name)]
+    """The columns that are named by a number, in its order."""
+    named = {i: re.fullmatch(r"[A-Za-z/_ ]{0,10}(\d+(?:\.\d+)?)", name) for i, name in enumerate(names)}
+    numbers = {i: float(found[1]) for i, found in named.items() if found}
+    return sorted(numbers, key=numbers.__getitem__)
 
 
 def _layout(names: Sequence[str]) -> tuple[dict[str, int], list[int]]:
@@ -241,4 +244,7 @@ def _read_csv(file: IO[bytes]) -> Iterator[tuple[Sequence[str], Iterable[Row]]]:
         numbers = values if separator == "," else [value.replace(",", ".") for value in values]
         return {name: cells[i] for name, i in facts.items()}, numbers
 
-    yield [names[i].replace(",", ".") for i in features], (row(cells) for cells in lines if any(cells))
+    yield (
+        [names[i].replace(",", ".") for i in features],
+        (row(cells) for cells in lines if "".join(cells).strip()),
+    )

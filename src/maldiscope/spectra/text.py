@@ -21,6 +21,7 @@ _NOT_DATA = re.compile(rb"(?m)^[ \t]*(?:#|//|%).*|^[ \t,;|\"]*\r?$")
 _FOOTER = re.compile(rb'[ \t"]*[A-Za-z\x80-\xff*=\x1a-]{2}|\x1a|\s*$')
 _MZ_NAME = re.compile(r"m/?z|m_z|mass", re.IGNORECASE)
 _INTENSITY_NAME = re.compile(r"int|abundance|counts|signal", re.IGNORECASE)
+_TITLES = re.compile(rb"(?i)^\W*(m/?z|mass)\W.{0,20}?int")
 _OWN_HEADER = b"# maldiscope "
 _HEAD_BYTES = 64 << 10
 
@@ -67,6 +68,8 @@ def _split_header(content: bytes) -> tuple[list[bytes], int]:
     for line in io.BytesIO(content[:_HEAD_BYTES]):
         if _DATA_LINE.fullmatch(line.rstrip()) and len(re.findall(rb"\d[ \t\",;|]+[-+.\d]", line)):
             return header, start
+        if header and _TITLES.search(header[-1]) and re.search(rb"\d\d", line) and not line.startswith(b"#"):
+            raise _unlike_its_neighbours(line, len(header) + 1)
         header.append(line.rstrip())
         start += len(line)
         if len(header) > 20 and all(above[:1].isdigit() for above in header[-20:]):
@@ -128,18 +131,21 @@ def _read_untidy(body: bytes, separator: bytes, lines_before: int) -> list[np.nd
             if cells and len(cells) != len(rows[0]):
                 raise ValueError
         except ValueError:
-            shown = body.split(b"\n")[number - lines_before - 1].strip()[:40].decode(errors="replace")
-            raise InputError(
-                f"has '{shown}' on line {number:,}, unlike the lines of numbers above it. "
-                "If the file was still being copied, copy it again."
-            ) from None
+            raise _unlike_its_neighbours(body.split(b"\n")[number - lines_before - 1], number) from None
     return list(np.array(rows).T.copy())
+
+
+def _unlike_its_neighbours(line: bytes, number: int) -> InputError:
+    shown = line.strip()[:40].decode(errors="replace")
+    return InputError(
+        f"has '{shown}' on line {number:,}, where numbers are due. If it was still being copied, copy it again."
+    )
 
 
 def _titles(header: list[bytes], separator: str) -> list[str]:
     last = next((line for line in reversed(header) if line.strip(b' \t,;|"')), b"").decode(errors="replace")
     cells = last.lstrip("# ").split(None if separator == " " else separator)
-    return [cell.strip(' \t"') for cell in cells]
+    return [cell.strip(' \t"#') for cell in cells]
 
 
 def _choose(columns: list[np.ndarray], titles: list[str]) -> tuple[np.ndarray, np.ndarray]:
