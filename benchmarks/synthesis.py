@@ -31,12 +31,12 @@ LOOK_ALIKES = ("Klebsiella pneumoniae", "Klebsiella variicola")
 NARROW = Recipe("narrow", (*CLIPPED, ZeroNoise(1.0), SumBins(6_000, 6_768, 256), ScaleToUnit()))
 
 
-def simulated(recipe, weeks=52, isolates=2_200, species=LOOK_ALIKES, jobs=None):
+def simulated(recipe, weeks=52, isolates=2_200, species=LOOK_ALIKES, jobs=None, hospital=11):
     """A cohort with about `isolates` of each species, and a mask of half of its patients."""
     months = weeks // 4 + 1
     start = pd.Timestamp("2022-01-03")
     share = 5 * weeks / len(pd.bdate_range(start, start + pd.DateOffset(months=months), inclusive="left"))
-    hospital = Hospital(11, str(start.date()), months, isolates / share / months, species, sites=("A",))
+    hospital = Hospital(hospital, str(start.date()), months, isolates / share / months, species, sites=("A",))
     cohort = hospital.cohort(recipe=recipe, where=f"date<{start + pd.Timedelta(weeks=weeks):%F}", jobs=jobs)
     return cohort, set_aside(cohort.facts["species"], cohort.groups(), 0.5, seed=0)
 
@@ -44,7 +44,10 @@ def simulated(recipe, weeks=52, isolates=2_200, species=LOOK_ALIKES, jobs=None):
 def trained(args, cohort, held, **settings):
     """Each generator, read from the folder or trained into it."""
     for model in args.models:
-        path = args.folder / f"{settings.get('network', 'fast')}-{model}-{cohort.recipe.name}-{args.weeks}"
+        path = (
+            args.folder
+            / f"{settings.get('network', 'fast')}-{model}-{cohort.recipe.name}-{args.weeks}-{args.hospital}"
+        )
         if not path.exists():
             options = {"jobs": args.jobs, "checkpoint": path.with_suffix(".checkpoint"), **settings}
             GENERATORS[model].fit(cohort.take(~held), **options).save(path)
@@ -53,7 +56,7 @@ def trained(args, cohort, held, **settings):
 
 
 def tables(args):
-    cohort, held = simulated(args.recipe, args.weeks, jobs=args.jobs)
+    cohort, held = simulated(args.recipe, args.weeks, jobs=args.jobs, hospital=args.hospital)
     generators, rows = dict(trained(args, cohort, held)), []
     # The same generator with Gaussian noise in place of its network shows what the network adds.
     first = generators[args.models[0]]
@@ -81,7 +84,7 @@ def detector(args):
     """LightGBM with its default settings, tested on a quarter of the patients."""
     from lightgbm import LGBMClassifier
 
-    cohort, held = simulated(args.recipe, args.weeks, jobs=args.jobs)
+    cohort, held = simulated(args.recipe, args.weeks, jobs=args.jobs, hospital=args.hospital)
     for model, generator in trained(args, cohort, held):
         for species in LOOK_ALIKES:
             real = cohort.take(held & (cohort.facts["species"] == species))
@@ -94,7 +97,7 @@ def detector(args):
 
 
 def species(args):
-    cohort, held = simulated(args.recipe, args.weeks, jobs=args.jobs)
+    cohort, held = simulated(args.recipe, args.weeks, jobs=args.jobs, hospital=args.hospital)
     generators = dict(trained(args, cohort, held))
     found = augment_species(
         cohort, generators, synthetic_only=True, repeats=1, seed=args.seed, jobs=args.jobs
@@ -114,14 +117,14 @@ def real_cohorts(folder, recipe):
 
 
 def real(args):
-    """Each figure's median over five halvings, beside the range of real spectra over 200."""
+    """Each figure's median over three halvings, beside the range of real spectra over 200."""
     measures, rows = ["mmd2", "cd", "nd"], []
     for cohort in real_cohorts(args.folder, get_recipe(args.recipe)):
         names = cohort.facts["species"].to_numpy()
         for split in range(200):
             held = set_aside(names, cohort.groups(), 0.5, split)
             options = {"seed": split, "jobs": args.jobs}
-            models = args.models if split < 5 else ()
+            models = args.models if split < 3 else ()
             generators = {model: GENERATORS[model].fit(cohort.take(~held), **options) for model in models}
             for name in np.unique(names):
                 sets = {model: each.sample(name, 256, **options) for model, each in generators.items()}
@@ -142,7 +145,7 @@ def real(args):
 def paper(args):
     """The paper's networks and training settings on 256 bins, the U-Net with a quarter of its channels."""
     names = ("Escherichia coli", "Staphylococcus aureus")
-    cohort, held = simulated(NARROW, args.weeks, 600, names, args.jobs)
+    cohort, held = simulated(NARROW, args.weeks, 600, names, args.jobs, args.hospital)
     means = [cohort.X[held & (cohort.facts["species"] == name)].mean(axis=0) for name in names]
     for model in args.models:
         one = argparse.Namespace(**vars(args) | {"models": [model]})
@@ -170,6 +173,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--recipe", default="generation")
     parser.add_argument("--weeks", type=int, default=52, help="each week has its own calibration")
+    parser.add_argument("--hospital", type=int, default=11, help="the seed of the simulated bacteria")
     parser.add_argument("--models", nargs="+", choices=GENERATORS, default=list(GENERATORS))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int)

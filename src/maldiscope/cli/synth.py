@@ -113,11 +113,12 @@ def sample(
 
     Whatever is not asked for is mixed as it was in training.
     """
+    from maldiscope.synthesis.conditions import RESERVED
     from maldiscope.workflows.synthesis import write_samples
 
     wanted = {"result": result, "site": site}
     for name, _, value in (text.partition("=") for text in fact or ()):
-        if not value or name in ("species", "n", "seed", "device", "jobs", "progress", "model", "output"):
+        if not value or name in ("species", *RESERVED):
             raise InputError(f"Cannot use --fact {name}. Write it like --fact specimen=blood.")
         wanted[name] = value
     with show_progress() as progress:

@@ -65,6 +65,9 @@ def augment_species(
     fitted, tests = fitted & (y >= 0), {name: rows & (y >= 0) for name, rows in split.tests.items()}
     if empty := [name for name, rows in tests.items() if not rows.any()]:
         raise NotEnoughDataError(f"The test '{empty[0]}' has none of the species that are learnt.")
+    for name, rows in tests.items():
+        if absent := [each for label, each in enumerate(counts.index) if label not in y[rows]]:
+            notes.append(f"The test '{name}' says nothing of {', '.join(absent)}: it has no such spectra.")
     checks = checks & np.isin(y, y[fitted])  # a species that is never taught would stop training at once
     validation = (cohort.X[checks], y[checks]) if checks.any() else None
 

@@ -13,6 +13,9 @@ from maldiscope.results.names import fold, species_name
 MIN_SPECTRA = 6
 """From fewer, a generator could only give them back."""
 
+RESERVED = ("n", "seed", "device", "jobs", "progress", "model", "output", "recipe", "synthetic")
+"""Names that facts cannot have, since sampling uses them for its own options and marks."""
+
 _IDENTIFYING = ("sample", "alias", "isolate", "patient", "case", "path", "spectrum")
 
 
@@ -104,8 +107,8 @@ def _keys(cohort: Cohort, by: tuple[str, ...]) -> pd.Series:
     for name in by:
         if name in _IDENTIFYING:
             raise InputError(f"A generator's file names its classes, so it cannot be conditioned on {name}.")
-        if name not in facts:
-            usable = sorted(set(map(str, facts.columns)) - set(_IDENTIFYING))
+        if name not in facts or name in RESERVED:
+            usable = sorted(set(map(str, facts.columns)) - {*_IDENTIFYING, *RESERVED})
             raise InputError(
                 f"There is no column '{name}' to condition on. Choose from: {', '.join(usable)}."
             )

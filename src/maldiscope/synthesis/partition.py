@@ -109,7 +109,12 @@ class Partition:
             trained[name], validated = generator.has_seen(cohort)
             seen |= trained[name] | validated
             if (found := int(trained[name].sum())) < (total := len(generator.hashes["trained"])):
-                notes.append(f"{found:,} of the {total:,} spectra that {name} was trained on are here.")
+                notes.append(
+                    f"{found:,} of the {total:,} spectra that {name} was trained on are among those selected. "
+                    "The patients of the others are not known, so they cannot be kept out of a test."
+                )
+            if generator.training.simulated and not cohort.simulated:
+                notes.append(f"{name} was trained on simulated spectra.")
         chosen = {_words(where): selected(cohort, where, "--test") for where in tests}
         checks = selected(cohort, validate, "--validate") if validate else np.zeros(len(cohort), bool)
         if train:

@@ -8,7 +8,8 @@ from scipy.special import ndtr, ndtri
 from maldiscope.compute import kernel
 
 _KNOTS = 33
-_OUTERMOST = 0.01
+_FAR_BELOW = -1e30  # a kernel takes finite values only
+_OUTERMOST, _LOWEST = 0.01, 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,22 +24,25 @@ class Quantiles:
     tail_slope: np.ndarray | float = 1.0
 
     @classmethod
-    def fit(cls, X: np.ndarray, groups: np.ndarray) -> "Quantiles":
-        """Quantiles as far into the tails as the number of patients supports."""
+    def fit(cls, X: np.ndarray, groups: np.ndarray, floor: float = -np.inf) -> "Quantiles":
+        """Quantiles as far into the tails as the number of patients supports.
+
+        A tail that ends at a `floor` holds no peaks, and is followed further: it says how often a bin is 0.
+        """
         sizes = np.unique(groups, return_counts=True)[1]
         outermost = np.clip(1.5 * sizes.max() / len(X), _OUTERMOST, 0.25)
-        levels = ndtr(np.linspace(1, -1, min(_KNOTS, max(3, len(sizes)))) * ndtri(outermost))
+        lowest = min(max(1 / len(X), _LOWEST), outermost) if np.isfinite(floor) else outermost
+        levels = ndtr(np.linspace(ndtri(lowest), -ndtri(outermost), min(_KNOTS, max(4, len(sizes)))))
         return cls(levels, _quantiles(X, levels))
 
-    def widened(self, mean: np.ndarray, patients: int) -> "Quantiles":
-        """The quantiles of a new patient, who differs from the mean of a few by more than they do."""
-        factor = ((patients + 1) / (patients - 1)) ** 0.5 if patients > 2 else 1.0
+    def widened(self, mean: np.ndarray, factor: float) -> "Quantiles":
+        """The same distribution, stretched about its mean."""
         return Quantiles(self.levels, mean[:, None] + factor * (self.values - mean[:, None]), factor)
 
     def match(self, draws: np.ndarray, floor: float = -np.inf) -> np.ndarray:
         """The draws, moved without a change of order. Beyond the outermost quantiles they keep their shape."""
         columns, drawn = np.ascontiguousarray(draws.T, np.float32), _quantiles(draws, self.levels)
-        return _bend(columns, drawn, self.values, max(floor, float(draws.min())), float(self.tail_slope)).T
+        return _bend(columns, drawn, self.values, max(floor, _FAR_BELOW), float(self.tail_slope)).T
 
 
 def _quantiles(X: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -61,7 +65,8 @@ def _bend(
             for knot in source:
                 k += knot <= x
             if k == 0:
-                out[c, i] = target[0] + slope * (x - source[0])
+                drop, room = slope * (source[0] - x), max(target[0] - floor, 1e-30)
+                out[c, i] = target[0] - drop / (1 + drop / room)  # nears the floor, and never lands on it
             elif k == len(source):
                 out[c, i] = target[-1] + slope * max(x - max(source[-1], floor), 0)
             else:

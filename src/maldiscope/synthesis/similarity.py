@@ -28,6 +28,8 @@ def pike(a: Any, b: Any = None, t: float = 8.0, *, normalise: bool = True) -> An
     a, b = np.asarray(a), None if b is None else np.asarray(b)
     if b is not None and a.shape[-1:] != b.shape[-1:]:
         raise InputError(f"PIKE needs spectra on the same bins, and got the shapes {a.shape} and {b.shape}.")
+    if b is not None and a.dtype != b.dtype:
+        a, b = (each.astype(np.result_type(each, float)) for each in (a, b))
     first = embed(a, t, normalise=normalise)
     return first @ (first if b is None else embed(b, t, normalise=normalise)).T
 
@@ -41,7 +43,9 @@ def embed(X: np.ndarray, t: float = 8.0, *, normalise: bool = True, jobs: int | 
     if X.ndim not in (1, 2) or not X.shape[-1] or X.dtype.kind not in "biuf":
         raise InputError("PIKE needs a spectrum, or a matrix with a row each. For peak lists use pike_peaks.")
     rows, dtype = np.atleast_2d(X), np.float32 if X.dtype == np.float32 else np.float64
-    length = fft.next_fast_len(rows.shape[1] + math.ceil(_reach(t)), real=True)  # so that nothing wraps round
+    length = fft.next_fast_len(
+        rows.shape[1] + 2 * math.ceil(_reach(t)), real=True
+    )  # so that nothing wraps round
     distance = np.minimum(np.arange(length), length - np.arange(length))
     weights = fft.rfft(np.exp(-(distance**2) / (8 * t)) * _factor(t)).real / length
     weights = weights[: np.flatnonzero(weights > 4 * np.finfo(dtype).eps * weights[0])[-1] + 1].clip(0)

@@ -16,6 +16,7 @@ from maldiscope.synthesis.texture import Texture
 
 _FEWEST_DRAWS, _MOST_DRAWS = 256, 2_048
 _ROWS_AT_ONCE = 4
+_ENOUGH_PATIENTS = 100
 
 Draw = Callable[[np.ndarray], np.ndarray]
 """A trained network: its labels in, a row for each out."""
@@ -92,9 +93,9 @@ class Codes:
         classes, fitted, count = [], [], int(spectra.labels.max()) + 1
         for label in range(count):
             X, groups = spectra.X[spectra.labels == label], spectra.groups[spectra.labels == label]
-            Y, patients = _compress(X, scale), len(np.unique(groups))
-            outline, codes = Outline.fit(X, Y, grid, patients, seed)
-            quantiles = Quantiles.fit(Y, groups).widened(Y.mean(axis=0), patients)
+            Y = _compress(X, scale)
+            outline, codes = Outline.fit(X, Y, grid, len(np.unique(groups)), seed)
+            quantiles = Quantiles.fit(Y, groups, floor).widened(Y.mean(axis=0), _newcomer(X, groups))
             classes.append(_Class(outline, Population.fit(codes, groups, seed), quantiles))
             fitted.append((outline, Y, codes))
             progress("Fitting outlines", label + 1, count)
@@ -183,6 +184,14 @@ class Codes:
             for label in range(count)
         ]
         return cls(classes, texture, float(arrays["scale"]), float(arrays["floor"]))
+
+
+def _newcomer(X: np.ndarray, groups: np.ndarray) -> float:
+    """How much further from the mean of a few patients a new one lies than they do themselves."""
+    patients = np.unique(groups)
+    means = np.stack([X[groups == patient].mean(axis=0) for patient in patients[:_ENOUGH_PATIENTS]])
+    between = min(float(means.var(axis=0).sum()) / max(float(X.var(axis=0).sum()), 1e-30), 1)
+    return (1 + 2 * between / max(len(patients) - 1, 1)) ** 0.5
 
 
 def _compress(X: np.ndarray, scale: float) -> np.ndarray:

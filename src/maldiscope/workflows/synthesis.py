@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from maldiscope.cohort import Cohort, Where
+from maldiscope.cohort import Where
 from maldiscope.compute import Progress, silent
 from maldiscope.errors import InputError, RecipeError
 from maldiscope.files import PathLike
@@ -55,9 +55,10 @@ def train_generator(
             what to learn from, a fifth of each class that has 25 patients.
         resume: go on from `output` + `.checkpoint`, which an interrupted run leaves behind.
     """
-    from maldiscope.learning.training import choose_device
+    from maldiscope.learning.training import DivergedError, choose_device
 
-    Settings.of(model, network, seed, **settings), choose_device(device)  # refuse before the long work
+    Settings.of(model, network, seed, **settings)  # what will be refused is refused before the long work
+    choose_device(device)
     checkpoint = Path(f"{output}.checkpoint")
     _check_output(Path(output), checkpoint, resume)
     if hold_out is not None and not 0 <= hold_out < 1:
@@ -68,8 +69,7 @@ def train_generator(
     rows = selected(cohort, train, "--train") if train else np.ones(len(cohort), bool)
     if validate:
         checks = selected(cohort, validate, "--validate")
-        if not train:
-            rows = apart(rows & ~checks, checks, groups, "the rest", notes)
+        rows = rows if train else ~checks
         validation = cohort.take(apart(checks, rows, groups, "--validate", notes))
     if hold_out or (hold_out is None and not train):
         labels = Conditions.of(cohort.take(rows), by)[0].labels(cohort)
@@ -81,18 +81,22 @@ def train_generator(
             notes.append(
                 f"{aside.sum():,} spectra are held out to judge it by. To use all, give --hold-out 0."
             )
-    generator = GENERATORS[model].fit(
-        cohort if rows.all() else cohort.take(rows),
-        network=network,
-        by=by,
-        validation=validation,
-        seed=seed,
-        device=device,
-        jobs=jobs,
-        checkpoint=checkpoint,
-        progress=progress,
-        **settings,
-    )
+    try:
+        generator = GENERATORS[model].fit(
+            cohort if rows.all() else cohort.take(rows),
+            network=network,
+            by=by,
+            validation=validation,
+            seed=seed,
+            device=device,
+            jobs=jobs,
+            checkpoint=checkpoint,
+            progress=progress,
+            **settings,
+        )
+    except DivergedError:
+        checkpoint.unlink(missing_ok=True)  # resuming would only diverge again
+        raise
     generator = replace(
         generator, training=replace(generator.training, notes=notes + generator.training.notes)
     )
@@ -180,9 +184,7 @@ def augment(
         raise InputError(f"With --drug, folds by patient are used. Leave out --{min(misplaced)}.")
     generators = _load(models, recipe) if models or not drug else {}
     wanted = next((each.recipe for each in generators.values()), recipe)
-    cohort: Cohort = Lab.open(lab).cohort(
-        species, drug, recipe=wanted, where=where, jobs=jobs, progress=progress
-    )
+    cohort = Lab.open(lab).cohort(species, drug, recipe=wanted, where=where, jobs=jobs, progress=progress)
     if drug:
         settings = {name: each.settings for name, each in generators.items()}
         found = augmentation.augment_resistance(cohort, settings, jobs=jobs, progress=progress, **options)
