@@ -40,7 +40,7 @@ def main(task="", *arguments):
         programs = environment(".venv", ["--editable", "."])
         run(programs / "maldiscope", "demo", *(arguments or ["demo"]), cwd=Path.cwd())
     elif task in ("test", "check"):
-        programs = environment(".venv-dev", [TESTED_TORCH], ["--editable", ".[deep,cluster,dev]"])
+        programs = environment(".venv-dev", [TESTED_TORCH], ["--editable", ".[deep,cluster,web,dev]"])
         if task == "test":
             threads = dict.fromkeys(
                 ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"

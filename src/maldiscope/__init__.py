@@ -23,14 +23,19 @@ if TYPE_CHECKING:
     from maldiscope.synthesis import pike as pike
     from maldiscope.synthesis import pike_peaks as pike_peaks
     from maldiscope.synthesis import pike_table as pike_table
+    from maldiscope.web import serve as serve
     from maldiscope.workflows.convert import bin_spectra as bin_spectra
     from maldiscope.workflows.convert import convert as convert
     from maldiscope.workflows.convert import export as export
     from maldiscope.workflows.demo import demo as demo
     from maldiscope.workflows.explain import explain as explain
     from maldiscope.workflows.ingest import ingest as ingest
+    from maldiscope.workflows.monitor import acknowledge as acknowledge
+    from maldiscope.workflows.monitor import monitor as monitor
     from maldiscope.workflows.predict import predict as predict
     from maldiscope.workflows.qc import qc as qc
+    from maldiscope.workflows.retrain import models as models
+    from maldiscope.workflows.retrain import retrain as retrain
     from maldiscope.workflows.screen import screen as screen
     from maldiscope.workflows.screen import screen_scores as screen_scores
     from maldiscope.workflows.train import train as train
@@ -39,6 +44,7 @@ if TYPE_CHECKING:
     from maldiscope.workflows.upkeep import exclude as exclude
     from maldiscope.workflows.upkeep import forget as forget
     from maldiscope.workflows.validate import validate as validate
+    from maldiscope.workflows.watch import watch as watch
 
 _HOMES = {
     "Cohort": "cohort",
@@ -53,6 +59,7 @@ _HOMES = {
     "ResistanceClassifier": "resistance.estimator",
     "Spectrum": "spectra",
     "VAE": "synthesis",
+    "acknowledge": "workflows.monitor",
     "amend": "workflows.upkeep",
     "backup": "workflows.upkeep",
     "bin_spectra": "workflows.convert",
@@ -63,16 +70,21 @@ _HOMES = {
     "export": "workflows.convert",
     "forget": "workflows.upkeep",
     "ingest": "workflows.ingest",
+    "models": "workflows.retrain",
+    "monitor": "workflows.monitor",
     "pike": "synthesis",
     "pike_peaks": "synthesis",
     "pike_table": "synthesis",
     "predict": "workflows.predict",
     "qc": "workflows.qc",
     "read": "spectra",
+    "retrain": "workflows.retrain",
     "screen": "workflows.screen",
     "screen_scores": "workflows.screen",
+    "serve": "web",
     "train": "workflows.train",
     "validate": "workflows.validate",
+    "watch": "workflows.watch",
 }
 __all__ = list(_HOMES)
 

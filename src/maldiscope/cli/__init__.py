@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from maldiscope.cli import lab, models, screen, spectra, synth, validate
+from maldiscope.cli import daily, lab, models, screen, spectra, synth, validate
 from maldiscope.cli.output import say
 from maldiscope.errors import MaldiscopeError
 
@@ -26,6 +26,11 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "explain": models.explain,
     "validate": validate.validate,
     "screen": screen.screen,
+    "watch": daily.watch,
+    "monitor": daily.monitor,
+    "retrain": daily.retrain,
+    "models": daily.models,
+    "serve": daily.serve,
     "qc": spectra.qc,
     "bin": spectra.bin_spectra,
     "convert": spectra.convert,

@@ -6,12 +6,11 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from maldiscope.cli.options import Drug, Identifications, Jobs, Json, LabFolder, Species, Where
+from maldiscope.cli.options import Drug, Identifications, Jobs, Json, LabFolder, Site, Species, Where
 from maldiscope.cli.output import note, say, say_json, say_outcome, say_some, say_table, show_progress
 from maldiscope.errors import InputError
 from maldiscope.files import plain
 
-Site = Annotated[str | None, Option("--site", help="The hospital or laboratory.")]
 Sample = Annotated[str | None, Option("--sample", help="A lab number.")]
 ImportNumber = Annotated[
     int | None, Option("--import", min=1, max=2**62, help="An import's number, from status.")
@@ -115,9 +114,9 @@ def status(lab: LabFolder, json: Json = False) -> None:
     from maldiscope.cohort import MIN_PATIENTS
     from maldiscope.lab import Lab
 
-    state = Lab.open(lab).status()
+    state = Lab.open(lab).status(brief=not json)
     if json:
-        say_json(vars(state) | {"pairs": list(map(vars, state.pairs))})
+        say_json(state.to_json())
         return
     say(f"{lab}: {state.spectra:,} {'simulated ' * state.simulated}spectra, {state.matched:,} with a result.")
     say_table(["From files to isolates", "Count"], [list(each.values()) for each in state.funnel])
@@ -134,15 +133,21 @@ def status(lab: LabFolder, json: Json = False) -> None:
     unmatched = [
         f"{each['sample']} {each['spot'] or ''}"
         + (f" - near miss: {each['near_miss']}" if each["near_miss"] else "")
-        for each in plain(state.unmatched_spectra)
+        for each in state.unmatched_spectra
     ]
-    say_some("Spectra without a row in the results", unmatched, 10)
-    say_some("Results without a spectrum", state.unmatched_results, 10)
-    say_some("Ambiguous spectra", [f"{each['sample']}: {each['reason']}" for each in state.ambiguous], 10)
+    say_some("Spectra without a row in the results", unmatched, 10, state.totals["unmatched_spectra"])
+    say_some("Results without a spectrum", state.unmatched_results, 10, state.totals["unmatched_results"])
+    say_some(
+        "Ambiguous spectra",
+        [f"{each['sample']}: {each['reason']}" for each in state.ambiguous],
+        10,
+        state.totals["ambiguous"],
+    )
     say_some(
         "Contradictory results",
         ["{isolate}, {drug}: {values}".format(**each) for each in state.contradictory],
         10,
+        state.totals["contradictory"],
     )
     note(state.notes)
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 LabFolder = Annotated[Path, Argument(metavar="LAB", help="The lab's folder.")]
 SpectraPaths = Annotated[list[Path], Argument(metavar="PATH...", help="Files, folders or zips of spectra.")]
 Species = Annotated[str | None, Option("--species", help="A species, such as 'S. aureus'.")]
+Site = Annotated[str | None, Option("--site", help="The hospital or laboratory.")]
 Drug = Annotated[str | None, Option("--drug", help="A drug or a test, such as oxacillin or ESBL.")]
 Where = Annotated[
     list[str] | None,

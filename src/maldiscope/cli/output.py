@@ -29,14 +29,15 @@ def note(lines: Iterable[object]) -> None:
         say(f"Note: {line}", err=True)
 
 
-def say_some(heading: str, lines: Sequence[object], most: int = 20) -> None:
+def say_some(heading: str, lines: Sequence[object], most: int = 20, total: int = 0) -> None:
     """Print a heading with its count, and the first lines under it."""
+    total = total or len(lines)
     if lines:
-        say(f"\n{heading} ({len(lines):,}):")
+        say(f"\n{heading} ({total:,}):")
         for line in lines[:most]:
             say(f"  {line}")
-        if len(lines) > most:
-            say(f"  ... and {len(lines) - most:,} more; --json lists them all.")
+        if total > most:
+            say(f"  ... and {total - most:,} more; --json lists them all.")
 
 
 def say_json(payload: Mapping[str, Any]) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 from maldiscope.cohort import Where, select
 from maldiscope.errors import NotEnoughDataError, RecipeError
 from maldiscope.lab.labels import LEFT_OUT, labels
-from maldiscope.lab.matching import match
+from maldiscope.lab.matching import Matching, match
 from maldiscope.lab.settings import Settings
 from maldiscope.lab.spectra import processing_steps
 from maldiscope.lab.store import Store
@@ -29,55 +29,72 @@ class Selection:
 
     facts: pd.DataFrame
     recipe: Recipe
-    species: str | None
-    drug: str | None
-    meaning_of_i: str | None
-    notes: tuple[str, ...]
+    species: str | None = None
+    drug: str | None = None
+    meaning_of_i: str | None = None
+    notes: tuple[str, ...] = ()
 
 
-def choose(store: Store, species: str | None, drug: str | None, recipe: Recipes, where: Where) -> Selection:
-    """The usable spectra of a species that `where` picks and, if a drug is named, that are R or S to it."""
-    with store.reading() as db:
-        settings = Settings.load(db)
-        matching, steps = match(db, settings), processing_steps(db)
-        tested = labels(db, matching, settings.drug(drug)) if drug else None
-    spectra = matching.spectra[select(matching.spectra, where)]
-    if spectra.empty:
-        raise NotEnoughDataError(f"{store.folder} has no spectra" + (f" where {where}." if where else "."))
-    if species:
-        present = spectra["species"].value_counts().index
-        named = [name for name in present if fold(name) == fold(settings.species(species))]
-        if not named:
+@dataclass(frozen=True)
+class Reading:
+    """A lab's spectra, matched once, to choose any number of cohorts from."""
+
+    store: Store
+    matching: Matching
+    steps: dict[int, tuple[Step, ...]]
+
+    @classmethod
+    def of(cls, store: Store) -> "Reading":
+        """The lab as it is now."""
+        with store.reading() as db:
+            return cls(store, match(db, Settings.load(db)), processing_steps(db))
+
+    def choose(self, species: str | None, drug: str | None, recipe: Recipes, where: Where) -> Selection:
+        """The usable spectra of a species that `where` picks and, if a drug is named, that are R or S to it."""
+        store, matching, steps, settings = self.store, self.matching, self.steps, self.matching.settings
+        with store.reading() as db:
+            tested = labels(db, matching, settings.drug(drug)) if drug else None
+        spectra = matching.spectra[select(matching.spectra, where)]
+        if spectra.empty:
             raise NotEnoughDataError(
-                f"No spectrum is of {species}. The species here are: {', '.join(present[:12]) or 'none'}."
+                f"{store.folder} has no spectra" + (f" where {where}." if where else ".")
             )
-        species, spectra = named[0], spectra[spectra["species"].isin(named)]
-    states = spectra["state"].value_counts()
-    notes = [
-        f"{count:,} spectra are left out: {state}." for state, count in states.items() if state != "usable"
-    ]
-    spectra, meaning = spectra[spectra["state"] == "usable"], None
-    if tested is not None:
-        if spectra["species"].nunique() > 1:
+        if species:
+            present = spectra["species"].value_counts().index
+            named = [name for name in present if fold(name) == fold(settings.species(species))]
+            if not named:
+                raise NotEnoughDataError(
+                    f"No spectrum is of {species}. The species here are: {', '.join(present[:12]) or 'none'}."
+                )
+            species, spectra = named[0], spectra[spectra["species"].isin(named)]
+        states = spectra["state"].value_counts()
+        notes = [
+            f"{count:,} spectra are left out: {state}."
+            for state, count in states.items()
+            if state != "usable"
+        ]
+        spectra, meaning = spectra[spectra["state"] == "usable"], None
+        if tested is not None:
+            if spectra["species"].nunique() > 1:
+                raise NotEnoughDataError(
+                    f"Resistance to {drug} is studied one species at a time. Name one with --species."
+                )
+            drug = tested["drug"].iloc[0] if len(tested) else drug
+            species = species or next(iter(spectra["species"].dropna()), None)
+            spectra, meaning = _labelled(spectra, tested, str(drug), notes)
+        if spectra.empty:
+            wanted = f" with a result for {drug}" if drug else ""
             raise NotEnoughDataError(
-                f"Resistance to {drug} is studied one species at a time. Name one with --species."
+                " ".join([f"There is no usable spectrum{wanted}.", *notes, "See: maldiscope status"])
             )
-        drug = tested["drug"].iloc[0] if len(tested) else drug
-        species = species or next(iter(spectra["species"].dropna()), None)
-        spectra, meaning = _labelled(spectra, tested, str(drug), notes)
-    if spectra.empty:
-        wanted = f" with a result for {drug}" if drug else ""
-        raise NotEnoughDataError(
-            " ".join([f"There is no usable spectrum{wanted}.", *notes, "See: maldiscope status"])
-        )
-    chosen = _best_recipe(spectra["processing_id"], steps, recipe)
-    fits = spectra["processing_id"].map({number: chosen.accepts(done) for number, done in steps.items()})
-    if not fits.all():
-        notes.append(
-            f"{(~fits).sum():,} spectra are left out: their processing rules out the {chosen.name} recipe."
-        )
-    facts = spectra[fits].drop(columns=_INTERNAL).reset_index(drop=True)
-    return Selection(facts, chosen, species, drug, meaning, tuple(notes))
+        chosen = _best_recipe(spectra["processing_id"], steps, recipe)
+        fits = spectra["processing_id"].map({number: chosen.accepts(done) for number, done in steps.items()})
+        if not fits.all():
+            notes.append(
+                f"{(~fits).sum():,} spectra are left out: their processing rules out the {chosen.name} recipe."
+            )
+        facts = spectra[fits].drop(columns=_INTERNAL).reset_index(drop=True)
+        return Selection(facts, chosen, species, drug, meaning, tuple(notes))
 
 
 def _labelled(

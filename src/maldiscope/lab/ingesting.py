@@ -62,11 +62,13 @@ class Ingest:
     progress: Progress
     done: Ingested = field(default_factory=Ingested)
     spots: dict[int, tuple[str, str, str, str | None]] = field(default_factory=dict)
+    ids: dict[str, int] = field(default_factory=dict)
+    """The stored spectrum behind each path."""
 
     def add_spectra(
         self,
         source: str,
-        items: Sequence[Path] | Sequence[Spectrum],
+        items: Sequence[Path] | Sequence[Spectrum | Rejected],
         site: str | None,
         species: str | None,
         skip: Iterable[Path] = (),
@@ -79,8 +81,8 @@ class Ingest:
             at_site = site or ("MARISMa" if in_layout and "marisma" in spectrum.path.lower() else None)
             return spectra.prepare(replace(spectrum, species=named) if named else spectrum, at_site)
 
-        paths = [os.path.abspath(item) for item in items if not isinstance(item, Spectrum)]  # noqa: PTH100
-        given = [item for item in items if isinstance(item, Spectrum)]
+        paths = [os.path.abspath(item) for item in items if isinstance(item, Path)]  # noqa: PTH100
+        given = [item for item in items if not isinstance(item, Path)]
         prepared: Iterator[spectra.Prepared | Rejected] = (
             process(paths, prepare, jobs=self.jobs, skip=skip)
             if paths
@@ -197,6 +199,7 @@ class Ingest:
         spectrum_id, is_new, conflicts = spectra.add(db, item, import_id)
         self.done.added += is_new
         self.done.known += not is_new
+        self.ids[spectrum.path] = spectrum_id
         self.spots[spectrum_id] = (spectrum.run, spectrum.spot, spectrum.sample, spectrum.alias)
         names = {"sample": spectrum.sample, "spot": spectrum.spot, "run": spectrum.run}
         self.done.conflicts += [Rejected(spectrum.path, reason, "broken", **names) for reason in conflicts]

@@ -1,9 +1,7 @@
 """A lab's folder, as Python sees it."""
 
 import json
-import re
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,26 +10,16 @@ import pandas as pd
 
 from maldiscope.cohort import Cohort, Where, select
 from maldiscope.compute import Progress, batched, silent
+from maldiscope.drift.monitoring.alarms import Alarm
 from maldiscope.files import PathLike
-from maldiscope.lab import spectra
-from maldiscope.lab.cohorts import Recipes, Selection, choose
+from maldiscope.lab import alarms, snapshots, spectra
+from maldiscope.lab.cohorts import Reading, Recipes, Selection
 from maldiscope.lab.matching import match
+from maldiscope.lab.registry import Registry, StoredModel
 from maldiscope.lab.settings import Settings
-from maldiscope.lab.status import Pair, Status, find_pairs, find_status
-from maldiscope.lab.store import Store, audit, insert, now
+from maldiscope.lab.status import Pair, Status, find_pairs
+from maldiscope.lab.store import Store
 from maldiscope.spectra import Rejected, Spectrum
-
-
-@dataclass(frozen=True)
-class StoredModel:
-    """A model in a lab. The species classifier has neither species nor drug."""
-
-    number: int
-    trained_at: str
-    species: str | None
-    drug: str | None
-    path: Path
-    active: bool
 
 
 @dataclass(frozen=True)
@@ -57,15 +45,19 @@ class Lab:
         """Where the lab is."""
         return self.store.folder
 
+    @property
+    def registry(self) -> Registry:
+        """Adds, promotes and suspends the lab's models."""
+        return Registry(self.store)
+
     def settings(self) -> Settings:
         """What the lab remembers about its files and names."""
         with self.store.reading() as db:
             return Settings.load(db)
 
-    def status(self) -> Status:
-        """What is matched and what is not, and which pairs can be trained."""
-        with self.store.reading() as db:
-            return find_status(db)
+    def status(self, brief: bool = False) -> Status:
+        """What is matched and what is not, and which pairs can be trained. `brief` cuts each list at 200."""
+        return snapshots.status(self.store, brief)
 
     def pairs(self, where: Where = None) -> list[Pair]:
         """Every species and drug with results, the eligible ones first."""
@@ -87,7 +79,7 @@ class Lab:
         `recipe` is one that must be used, or several in order of preference. By default it is `area`,
         or whatever data that came in processed allows. `Cohort.notes` says what was left out.
         """
-        return self.cohort_of(choose(self.store, species, drug, recipe, where), jobs, progress)
+        return self.cohort_of(Reading.of(self.store).choose(species, drug, recipe, where), jobs, progress)
 
     def cohort_of(self, chosen: Selection, jobs: int | None = None, progress: Progress = silent) -> Cohort:
         """The cohort of spectra that have been chosen already."""
@@ -133,25 +125,9 @@ class Lab:
 
     def models(self, active_only: bool = True) -> list[StoredModel]:
         """The lab's models, oldest first."""
-        with self.store.reading() as db:
-            rows = db.execute(
-                "SELECT * FROM models WHERE active OR NOT ? ORDER BY id", (active_only,)
-            ).fetchall()
-        folder = self.folder / "models"
-        return [
-            StoredModel(r["id"], r["at"], r["species"], r["drug"], folder / r["file"], bool(r["active"]))
-            for r in rows
-        ]
+        return self.registry.models(active_only)
 
-    def add_model(
-        self, species: str | None, drug: str | None, save: Callable[[Path], object], **detail: object
-    ) -> Path:
-        """Have `save` write a model's file, and then make it the pair's active model in one transaction."""
-        words = re.sub(r"[^a-z0-9]+", "-", f"{species or 'species'} {drug or ''}".lower()).strip("-")[:60]
-        path = self.folder / "models" / f"{words}-{uuid.uuid4().hex[:8]}.model"
-        save(path)
-        with self.store.writing() as db:
-            db.execute("UPDATE models SET active = 0 WHERE species IS ? AND drug IS ?", (species, drug))
-            number = insert(db, "models", at=now(), species=species, drug=drug, file=path.name, active=1)
-            audit(db, "train", None, model=number, species=species, drug=drug, **detail)
-        return path
+    def alarms(self) -> list[Alarm]:
+        """Every alarm that `monitor` has raised, oldest first."""
+        with self.store.reading() as db:
+            return alarms.stored(db)

@@ -88,7 +88,8 @@ def labels(db: sqlite3.Connection, matching: Matching, drug: str | None = None) 
     for entry, name, value, method, i_means, species, year, *when in cursor.execute(
         _QUERY, (json.dumps(wanted),)
     ):
-        position = isolate_of[entry]
+        if (position := isolate_of.get(entry)) is None:
+            continue  # it came after the spectra were matched
         label, used = interpret(
             name, value, method, i_means, (species, matching.isolates[position].species), year
         )

@@ -15,8 +15,17 @@ import pandas as pd
 from maldiscope.lab.settings import Settings
 from maldiscope.results.names import MIXED_PREFIX, fold
 
-_SPECTRUM_COLUMNS = """id AS spectrum, hex(digest) AS digest, import_id AS import, processing_id, path, sample, alias,
-    site, species, run, spot, acquired_at, instrument, software, simulated, mz_from, mz_to, failure, excluded"""
+MEASURES = (
+    "mz_from",
+    "mz_to",
+    "total_intensity",
+    "signal_to_noise",
+    "calibration_ppm",
+    "calibration_age_days",
+    "detector_kv",
+)
+_SPECTRUM_COLUMNS = f"""id AS spectrum, hex(digest) AS digest, import_id AS import, processing_id, path, sample, alias,
+    site, species, run, spot, acquired_at, instrument, software, simulated, failure, excluded, {", ".join(MEASURES)}"""
 
 
 @dataclass(slots=True)
@@ -175,10 +184,11 @@ def _with_isolate_facts(spectra: pd.DataFrame, isolates: list[Isolate]) -> pd.Da
     texts = [
         name
         for name in spectra
-        if name
-        not in ("spectrum", "import", "processing_id", "simulated", "match", "candidates", "mz_from", "mz_to")
+        if name not in ("spectrum", "import", "processing_id", "simulated", "match", "candidates", *MEASURES)
     ]
-    spectra = spectra.astype(dict.fromkeys(texts, "str") | {"simulated": bool})
+    spectra = spectra.astype(
+        dict.fromkeys(texts, "str") | dict.fromkeys(MEASURES, float) | {"simulated": bool}
+    )
     names = ("site", "sample", "species", "number", "patient", "case")
     table = pd.DataFrame(
         [[getattr(each, name) for name in names] for each in isolates], columns=names, dtype="str"

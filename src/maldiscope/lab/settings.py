@@ -119,9 +119,8 @@ def read_id_map(path: PathLike) -> dict[str, tuple[str, str | None]]:
 
     def columns(header: list[str]) -> dict[str, int]:
         ids = [i for i, title in enumerate(header) if fold(title) in _MAP_HEADERS]
-        return find_roles([title * (i not in ids) for i, title in enumerate(header)], {}) | {
-            "id": i for i in ids
-        }
+        roles = find_roles([title * (i not in ids) for i, title in enumerate(header)], {})
+        return roles | {"id": ids[-1]} if ids else roles
 
     mapping: dict[str, tuple[str, str | None]] = {}
     for grid in read_grids(path):

@@ -61,6 +61,11 @@ def prepare(spectrum: Spectrum, site: str | None) -> Prepared:
     )
 
 
+def is_placeholder(spectrum: Spectrum) -> bool:
+    """Whether a spot is named by its folder's UUID, because the file with its lab number has not come yet."""
+    return bool(spectrum.spot and _UUID.fullmatch(spectrum.sample))
+
+
 def _is_storable(text: str) -> bool:
     return text.isascii() or not re.search("[\ud800-\udfff]", text)
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from maldiscope.cohort import MIN_PATIENTS, Where, patient_groups, select
+from maldiscope.files import plain
 from maldiscope.lab.labels import CONTRADICTORY, LEFT_OUT, labels
 from maldiscope.lab.matching import Matching, match
 from maldiscope.lab.settings import Settings
@@ -33,7 +34,10 @@ class Pair:
 
 @dataclass(frozen=True)
 class Status:
-    """A lab's state. `matched` counts spectra with a result, whatever their quality."""
+    """A lab's state. `matched` counts spectra with a result, whatever their quality.
+
+    `totals` has the whole length of each list that a brief status cuts short.
+    """
 
     spectra: int
     matched: int
@@ -50,6 +54,11 @@ class Status:
     rejected: list[dict[str, Any]]
     imports: list[dict[str, Any]]
     notes: list[str]
+    totals: dict[str, int]
+
+    def to_json(self) -> dict[str, Any]:
+        """The status as `--json` and the API give it."""
+        return vars(self) | {"pairs": list(map(vars, self.pairs))}
 
 
 def find_pairs(db: sqlite3.Connection, where: Where = None) -> list[Pair]:
@@ -81,6 +90,19 @@ def find_status(db: sqlite3.Connection) -> Status:
         if not each["finished"]
     ]
     funnel = _funnel(matching, tested, len(rejected))
+    lists: dict[str, Any] = {
+        "unmatched_spectra": unmatched.sort_values("near_miss", kind="stable").to_dict("records"),
+        "unmatched_results": [
+            str(each) for position, each in enumerate(isolates) if position not in with_spectra
+        ],
+        "ambiguous": _listed(spectra, "problem"),
+        "contradictory": [
+            {"isolate": str(isolates[row.match]), "drug": row.drug, "values": row.value}
+            for row in torn.itertuples()
+        ],
+        "failed_quality": _listed(spectra, "failure"),
+        "rejected": rejected,
+    }
     return Status(
         spectra=len(spectra),
         matched=int(has_result.sum()),
@@ -88,20 +110,11 @@ def find_status(db: sqlite3.Connection) -> Status:
         simulated=bool(spectra["simulated"].any()),
         funnel=funnel,
         pairs=_pairs(spectra, tested),
-        unmatched_spectra=unmatched.sort_values("near_miss", kind="stable").to_dict("records"),
-        unmatched_results=[
-            str(each) for position, each in enumerate(isolates) if position not in with_spectra
-        ],
-        ambiguous=_listed(spectra, "problem"),
-        contradictory=[
-            {"isolate": str(isolates[row.match]), "drug": row.drug, "values": row.value}
-            for row in torn.itertuples()
-        ],
         left_out_results=left_out,
-        failed_quality=_listed(spectra, "failure"),
-        rejected=rejected,
         imports=imports,
         notes=notes + _unlisted_names(matching, tested),
+        totals={name: len(rows) for name, rows in lists.items()},
+        **plain(lists),
     )
 
 

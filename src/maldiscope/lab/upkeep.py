@@ -179,16 +179,16 @@ def forget_patient(store: Store, patient: str, site: str | None) -> dict[str, in
             ]
             db.executemany("INSERT OR IGNORE INTO erased VALUES (?)", zip(marks))
             names = samples | {row["sample"] for row in rows}
-            for table in ("audit", "rejections"):
+            for table in ("audit", "rejections", "calls"):
                 db.execute(f"DELETE FROM {table} WHERE sample {IN_LIST}", (json.dumps(list(names)),))
-            for name in names:  # a folder that is named after the sample can be an import's whole source
-                db.execute(
-                    "UPDATE imports SET source = 'erased' WHERE instr(source || '/', '/' || ? || '/')",
-                    (name,),
-                )
+            for name in names:  # a folder that is named after the sample can be in a stored path
+                within = "instr(replace({}, char(92), '/') || '/', '/' || ? || '/')"
+                db.execute(f"UPDATE imports SET source = 'erased' WHERE {within.format('source')}", (name,))
+                db.execute(f"DELETE FROM watched WHERE {within.format('path')}", (name,))
             replace(settings, id_map={k: v for k, v in settings.id_map.items() if k not in names}).save(
                 db, settings
             )
+            db.execute("DELETE FROM snapshots")
             audit(db, "forget patient", **gone)
             _drop_unused_axes(db)
         db.execute("VACUUM")

@@ -23,9 +23,9 @@ from maldiscope.resistance.model import Model, Validation
 FORWARD, GROUPED = "Forward in time", "Random folds of patients"
 
 
-def model_page(models: Sequence[Model]) -> Page:
+def model_page(models: Sequence[Model], preface: Sequence[str] = ()) -> Page:
     """One page for the models of one training."""
-    blocks: list[Block] = [_overview(models)] if len(models) > 1 else []
+    blocks: list[Block] = [*map(Text, preface), *([_overview(models)] if len(models) > 1 else [])]
     for model in models:
         blocks += _model_blocks(model)
     caveats = list(dict.fromkeys(caveat for model in models for caveat in model.training.caveats))

@@ -29,6 +29,23 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Link:
+    """A link, as a table's cell or in a page's menu."""
+
+    text: str
+    target: str
+
+
+@dataclass(frozen=True)
+class Button:
+    """On a served page: posts to `target`, with a chosen file as the body if `accept` names its kinds."""
+
+    text: str
+    target: str
+    accept: str = ""
+
+
+@dataclass(frozen=True)
 class Tiles:
     """Headline figures, each as (label, value, detail)."""
 
@@ -43,11 +60,13 @@ class Table:
     caption: str = ""
     decimals: int = 2
 
-    def cells(self) -> list[list[tuple[str, bool]]]:
+    def cells(self) -> list[list[tuple[object, bool]]]:
         """Each cell's text, and whether it is a number."""
         return [[self._cell(value) for value in row] for row in self.frame.itertuples(index=False)]
 
-    def _cell(self, value: object) -> tuple[str, bool]:
+    def _cell(self, value: object) -> tuple[object, bool]:
+        if isinstance(value, Link | Button):
+            return value, False
         if pd.isna(value):
             return "–", False
         if isinstance(value, float):
@@ -74,7 +93,7 @@ class Viewer:
     caption: str = ""
 
 
-Block = Heading | Text | Tiles | Table | Chart | Viewer
+Block = Heading | Text | Tiles | Table | Chart | Viewer | Link | Button
 
 
 @dataclass(frozen=True)
@@ -86,10 +105,15 @@ class Page:
     blocks: Sequence[Block]
     caveats: Sequence[str] = ()
 
-    def html(self) -> str:
-        """The page as one self-contained document."""
-        plotly = get_plotlyjs() if any(isinstance(block, Chart | Viewer) for block in self.blocks) else ""
-        return _templates().get_template("page.html").render(page=self, plotly=plotly)
+    def html(self, menu: Sequence[Link] = ()) -> str:
+        """The page as one self-contained document; or, with a server's `menu`, as one that loads plotly from it."""
+        has_charts = any(isinstance(block, Chart | Viewer) for block in self.blocks)
+        plotly = get_plotlyjs() if has_charts and not menu else ""
+        return (
+            templates()
+            .get_template("page.html")
+            .render(page=self, plotly=plotly, has_charts=has_charts, menu=menu)
+        )
 
     def write(self, path: PathLike) -> Path:
         """Write the page atomically."""
@@ -97,10 +121,11 @@ class Page:
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
+    """The templates, with escaping on."""
     loader = jinja2.PackageLoader("maldiscope.reports")
-    templates = jinja2.Environment(
+    found = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
-    templates.filters["kind"] = lambda block: type(block).__name__
-    return templates
+    found.filters["kind"] = lambda block: type(block).__name__
+    return found

@@ -1,6 +1,5 @@
 """The report of `qc`: each run as a plate, and any of its spectra raw and processed."""
 
-import re
 from collections.abc import Mapping
 from itertools import islice
 
@@ -9,8 +8,9 @@ import pandas as pd
 from plotly import graph_objects as go
 
 from maldiscope.errors import RecipeError
-from maldiscope.reports.figures import COLOURS, MUTED, label, new_figure
+from maldiscope.reports.figures import COLOURS, MUTED, new_figure
 from maldiscope.reports.page import Block, Chart, Heading, Page, Table, Text, Tiles, Viewer
+from maldiscope.reports.plate import WELL, plate_figure
 from maldiscope.spectra import Spectrum, find_peaks
 
 MOST_PLATES = 24
@@ -23,7 +23,6 @@ _VERDICTS = {
     "empty": MUTED,
     "calibrant": COLOURS[5],
 }
-_WELL = re.compile(r"([A-P])(\d{1,2})")
 
 
 def quality_page(table: pd.DataFrame, spectra: Mapping[int, Spectrum]) -> Page:
@@ -51,9 +50,9 @@ def quality_page(table: pd.DataFrame, spectra: Mapping[int, Spectrum]) -> Page:
             Heading("Spectra"),
             Viewer({row: (names[row], spectrum_figure(s)) for row, s in spectra.items()}, caption),
         ]
-    wells = table[table["spot"].fillna("").str.fullmatch(_WELL.pattern)]
+    wells = table[table["spot"].fillna("").str.fullmatch(WELL)]
     plates = [
-        Chart(plate_figure(spots), f"Run {run}", wide=False)
+        Chart(_quality_plate(spots), f"Run {run}", wide=False)
         for run, spots in islice(wells.groupby("run", sort=False), MOST_PLATES)
     ]
     if plates:
@@ -111,52 +110,17 @@ def quality_page(table: pd.DataFrame, spectra: Mapping[int, Spectrum]) -> Page:
     )
 
 
-def plate_figure(spots: pd.DataFrame) -> go.Figure:
-    """A target plate, coloured by verdict. Each well carries its row's label, for a viewer on the same page."""
+def _quality_plate(spots: pd.DataFrame) -> go.Figure:
     spots = spots.sort_values("acquired_at", kind="stable", na_position="first").drop_duplicates(
         "spot", keep="last"
     )
-    row, column = spots["spot"].str[0].map(ord) - ord("A"), spots["spot"].str[1:].astype(int)
-    rows, columns = (8, 12) if row.max() < 8 and column.max() <= 12 else (16, max(24, column.max()))
-    plain = {"showgrid": False, "fixedrange": True, "showline": False}
-    across = plain | {"tickvals": np.arange(1, columns + 1), "range": [0.4, columns + 0.6], "side": "top"}
-    down = plain | {
-        "tickvals": np.arange(rows),
-        "ticktext": list("ABCDEFGHIJKLMNOP"[:rows]),
-        "range": [rows - 0.4, -0.6],
+    hover = spots["sample"] + ": " + spots["reason"].astype("str").fillna(spots["verdict"])
+    wells = {
+        "spot": spots["spot"],
+        "kind": spots["verdict"],
+        "text": spots["peaks"].astype("str").fillna("×"),
     }
-    figure, size = (
-        new_figure(height=370, xaxis=across, yaxis=down, legend={"y": -0.01, "yanchor": "top"}),
-        250 / rows,
-    )
-    x, y = np.meshgrid(np.arange(1, columns + 1), np.arange(rows))
-    figure.add_scatter(
-        x=x.ravel(),
-        y=y.ravel(),
-        mode="markers",
-        marker={"size": size, "color": "#edf1f4"},
-        showlegend=False,
-        hoverinfo="skip",
-    )
-    for verdict, wells in spots.groupby("verdict"):
-        hover = [
-            label(f"{w.spot} {w.sample}: {w.reason if pd.notna(w.reason) else verdict}")
-            for w in wells.itertuples()
-        ]
-        figure.add_scatter(
-            x=column[wells.index],
-            y=row[wells.index],
-            customdata=wells.index.tolist(),
-            mode="markers+text",
-            marker={"size": size, "color": _VERDICTS.get(str(verdict), MUTED)},
-            text=wells["peaks"].astype("str").fillna("×"),
-            textfont={"color": "white", "size": min(11, size / 2)},
-            hovertext=hover,
-            hoverinfo="text",
-            name=str(verdict),
-            showlegend=True,
-        )
-    return figure
+    return plate_figure(pd.DataFrame(wells | {"hover": hover, "target": spots.index}), _VERDICTS)
 
 
 def spectrum_figure(spectrum: Spectrum) -> go.Figure:

@@ -28,7 +28,9 @@ class Training:
 
     trained_on: str
     learner: str
+    grid: str
     settings: dict[str, Any]
+    selection: list[str]
     seed: int
     first_date: str | None
     last_date: str | None
@@ -109,7 +111,7 @@ class Model:
     @cached_property
     def name(self) -> str:
         """Names this very model in a table of calls: the pair, and a hash of what decides them."""
-        decisive = repr((asdict(self.scale), asdict(self.thresholds))).encode()
+        decisive = repr((asdict(self.scale), asdict(self.promise))).encode()
         words = re.sub(r"[^a-z0-9]+", "-", f"{self.species or ''} {self.drug or ''}".lower()).strip("-")
         return f"{words[:60] or 'model'}-{hashlib.sha256(decisive).hexdigest()[:8]}"
 

@@ -156,7 +156,7 @@ def call_with(model: "Model", spots: Sequence[Spot]) -> list[Row]:
 
 def as_table(rows: Sequence[Row]) -> pd.DataFrame:
     """The rows as a table, each sample's combined row after its last replicate."""
-    table = pd.DataFrame(map(_cells, _with_combined(rows)), columns=COLUMNS)
+    table = pd.DataFrame(map(cells, with_combined(rows)), columns=COLUMNS)
     return table.astype(dict.fromkeys(("probability", "predictive_value"), float))
 
 
@@ -193,13 +193,15 @@ def _why_undecided(model: "Model") -> str:
     return "uncertain: the probability lies between the thresholds for S and R"
 
 
-def _with_combined(rows: Sequence[Row]) -> Iterator[Row]:
+def with_combined(rows: Sequence[Row]) -> Iterator[Row]:
+    """The rows, with each sample's combined row after its last replicate."""
+
     def sample_of(row: Row) -> tuple[object, ...]:
         return (
             row.spot.run,
             row.spot.sample,
             row.spot.acquired_at and row.spot.acquired_at.date(),
-            id(row.model),
+            row.model and row.model.name,
         )
 
     replicates = defaultdict(list)
@@ -236,7 +238,8 @@ def _combine(model: "Model", rows: list[Row]) -> Row:
     return Row(replace(latest.spot, spot=COMBINED, path=""), model, mean, call, reason, remark)
 
 
-def _cells(row: Row) -> tuple[object, ...]:
+def cells(row: Row) -> tuple[object, ...]:
+    """A row's value for each of `COLUMNS`."""
     spot, model = row.spot, row.model
     notes = [RESEARCH_USE, row.remark]
     if spot.simulated or (model and model.training.simulated):

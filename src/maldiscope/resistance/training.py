@@ -1,6 +1,6 @@
 """Train a model on a cohort: fit, calibrate, set the thresholds, and validate all of that forward in time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
@@ -43,11 +43,15 @@ def train_model(
     learner: str = "default",
     grid: GridName = "quick",
     promise: Promise | None = None,
+    selection: Sequence[str] = (),
     seed: int = 0,
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Model:
-    """Train and validate a model. Folds are grouped by patient, and each isolate counts once."""
+    """Train and validate a model. Folds are grouped by patient, and each isolate counts once.
+
+    `selection` records the selectors behind the cohort, so that retraining can apply them again.
+    """
     chosen, examples, promise = get_learner(learner), Examples.of(cohort), promise or Promise()
     if isinstance(chosen, OwnEstimator):
         raise InputError(
@@ -113,7 +117,7 @@ def train_model(
         withheld=withheld,
         record=CallRecord.of(thresholds.call(final.held_out), examples.y, examples.groups, prevalence, seed),
         forward_record=forward_record,
-        training=_training(cohort, examples, chosen.name, final.cell, seed),
+        training=_training(cohort, examples, chosen.name, grid, final.cell, seed, selection),
         grouped=grouped,
         forward=forward,
         means=means,
@@ -195,7 +199,15 @@ def _prevalence(cohort: Cohort) -> float:
     )
 
 
-def _training(cohort: Cohort, examples: Examples, learner: str, cell: Cell, seed: int) -> Training:
+def _training(
+    cohort: Cohort,
+    examples: Examples,
+    learner: str,
+    grid: str,
+    cell: Cell,
+    seed: int,
+    selection: Sequence[str],
+) -> Training:
     facts, isolates = cohort.facts, cohort.facts.drop_duplicates("isolate")
     first, last = (
         None if pd.isna(day) else str(day.date()) for day in (facts["date"].min(), facts["date"].max())
@@ -205,7 +217,9 @@ def _training(cohort: Cohort, examples: Examples, learner: str, cell: Cell, seed
     return Training(
         trained_on=str(date.today()),
         learner=learner,
+        grid=grid,
         settings=cell,
+        selection=list(selection),
         seed=seed,
         first_date=first,
         last_date=last,

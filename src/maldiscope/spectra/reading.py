@@ -130,7 +130,7 @@ def _walk(tree: Tree, top: str, skipped: set[Path]) -> Iterator[Task]:
 
     def wanted(prefix: str, name: str) -> bool:
         is_skipped = name in skipped_names and Path(prefix + name).resolve() in skipped
-        return not (is_skipped or name.startswith(".") or name in _SYSTEM_NAMES)
+        return not (is_skipped or is_system_name(name))
 
     while stack:
         folder = stack.pop()
@@ -151,6 +151,11 @@ def _walk(tree: Tree, top: str, skipped: set[Path]) -> Iterator[Task]:
             if wanted(prefix, name) and name not in bruker.SIDE_FILES:
                 yield from _file_tasks(tree, prefix + name)
         stack += [prefix + name for name in sorted(folders, reverse=True) if wanted(prefix, name)]
+
+
+def is_system_name(name: str) -> bool:
+    """Whether a file or folder is hidden, or is an operating system's own."""
+    return name.startswith(".") or name in _SYSTEM_NAMES
 
 
 def _file_tasks(tree: Tree, path: str, named_by_user: bool = False) -> Iterator[Task]:

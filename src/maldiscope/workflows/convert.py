@@ -108,11 +108,12 @@ def export(
     """Write a cohort's features and facts as .npz, .csv or .parquet. Patients are numbered, not named."""
     from maldiscope.cohort import patient_groups
     from maldiscope.lab import Lab, cohorts, spectra
+    from maldiscope.lab.matching import MEASURES
 
     store = Lab.open(lab).store
-    chosen = cohorts.choose(store, species, drug, recipe or ("driams",), where)
+    chosen = cohorts.Reading.of(store).choose(species, drug, recipe or ("driams",), where)
     facts = chosen.facts.drop(
-        columns=["spectrum", "import", "imported_at", "software", "case", "mz_from", "mz_to"], errors="ignore"
+        columns=["spectrum", "import", "imported_at", "software", "case", *MEASURES], errors="ignore"
     )
     facts["patient"] = facts["patient"].where(
         facts["patient"].isna(), patient_groups(chosen.facts).astype(str)

@@ -7,15 +7,13 @@ import numpy as np
 
 from maldiscope.cohort import Where
 from maldiscope.compute import Progress, silent
-from maldiscope.errors import InputError
 from maldiscope.files import PathLike
 from maldiscope.lab import Lab
-from maldiscope.lab.cohorts import choose
+from maldiscope.lab.cohorts import Reading
 from maldiscope.resistance.calls import NO_CALL, probability
 from maldiscope.resistance.explanation import Explained, Explanation
 from maldiscope.resistance.model import Model
 from maldiscope.resistance.predicting import Spot, call_with
-from maldiscope.results.names import fold
 from maldiscope.spectra import Spectrum
 from maldiscope.spectra.reading import Paths
 from maldiscope.workflows.predict import Panel, Source, find_spots
@@ -42,22 +40,13 @@ def explain(
     that was stored when it was trained. Trees get TreeSHAP values, and linear models exact contributions.
     """
     panel = Panel.open(source)
-    models = [
-        model
-        for model in panel.models
-        if (not species or fold(model.species or "") == fold(panel.settings.species(species)))
-        and (not drug or fold(model.drug or "") == fold(panel.settings.drug(drug)))
-    ]
-    if not models:
-        raise InputError(
-            f"No model fits. The models are: {'; '.join(model.title for model in panel.models)}."
-        )
+    models = panel.fitting(species, drug)
     found = []
     if paths:
         for spot in panel.named(list(find_spots(panel, paths, identifications, None, [], jobs))):
             own = [model for model in models if not panel.classifier or model.species == spot.species]
             name = " ".join(filter(None, (spot.sample, spot.spot)))
-            found += [_explain_call(model, spot, name) for model in own]
+            found += [explain_call(panel.in_force(model), spot, name) for model in own]
             if not own:
                 found.append(
                     Explained(name, call=NO_CALL, reason=spot.problem or f"no model fits {spot.species}")
@@ -91,12 +80,13 @@ def _overview(model: Model) -> Explanation:
 
 
 def _explain_lab(lab: Lab, model: Model, where: Where, seed: int, jobs: int | None) -> Explanation:
-    selection = choose(lab.store, model.species, model.drug, model.recipe, where)
+    selection = Reading.of(lab.store).choose(model.species, model.drug, model.recipe, where)
     facts = selection.facts.sample(min(len(selection.facts), _SPECTRA_EXPLAINED), random_state=seed)
     return model.explain(lab.cohort_of(replace(selection, facts=facts.sort_index()), jobs).X)
 
 
-def _explain_call(model: Model, spot: Spot, name: str) -> Explained:
+def explain_call(model: Model, spot: Spot, name: str) -> Explained:
+    """One model's call of one spot, and the regions behind it."""
     (row,) = call_with(model, [spot])
     told = Explained(
         f"{name}: {model.title}",

@@ -8,7 +8,7 @@ from typing import Any
 from maldiscope.compute import Progress, silent
 from maldiscope.errors import InputError
 from maldiscope.files import PathLike
-from maldiscope.lab import Lab
+from maldiscope.lab import Lab, snapshots
 from maldiscope.lab.ingesting import Ingest, Ingested
 from maldiscope.lab.labels import LEFT_OUT
 from maldiscope.lab.layouts import DriamsSite, driams_sites
@@ -42,6 +42,7 @@ def ingest(
     id_map: PathLike | None = None,
     breakpoints: PathLike | None = None,
     window_days: int | None = None,
+    summarise: bool = True,
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Ingested:
@@ -55,6 +56,7 @@ def ingest(
         i_means: what "I" counts as, "susceptible" or "resistant". Remembered for the site.
         numbers: whether bare numbers are "mic" or "disk".
         columns, keep, date_order, id_pattern, id_map, breakpoints, window_days: see `Settings`; remembered.
+        summarise: work out the lab's status now, so that `status` answers at once. Turn it off in a loop.
     """
     items: list[Any] = as_paths(paths)  # type: ignore[arg-type]
     given, folders = (
@@ -116,6 +118,8 @@ def ingest(
     if report:
         run.add_identifications(report)
     run.done.notes += _left_out(read, settings, site, method)
+    if summarise:
+        snapshots.status(lab.store, brief=True, fresh=True)
     return run.done
 
 

@@ -1,7 +1,7 @@
 """Call a run's spots with a lab's active models, or with one model."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,7 @@ from maldiscope.files import PathLike, write_csv
 from maldiscope.lab import Lab
 from maldiscope.lab.settings import Settings
 from maldiscope.learning.species import UNKNOWN, SpeciesClassifier
+from maldiscope.resistance.calls import Thresholds
 from maldiscope.resistance.model import Model
 from maldiscope.resistance.predicting import (
     Row,
@@ -26,6 +27,7 @@ from maldiscope.resistance.predicting import (
     name_species,
 )
 from maldiscope.results.identifications import identify, read_identifications
+from maldiscope.results.names import fold
 from maldiscope.spectra import Batch, Recipe, Rejected, Spectrum, process
 from maldiscope.spectra.reading import Paths, as_paths
 
@@ -40,6 +42,8 @@ class Panel:
     classifier: SpeciesClassifier | None
     settings: Settings
     lab: Lab | None = None
+    numbers: dict[str, int] = field(default_factory=dict)
+    suspended: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def open(cls, source: Source) -> "Panel":
@@ -52,16 +56,44 @@ class Panel:
             return cls((Model.load(source),), None, Settings())
         lab = Lab.open(source)
         stored = lab.models()
-        models = tuple(_stored_model(each.path) for each in stored if each.drug)
+        models = tuple(load_stored_model(each.path) for each in stored if each.drug)
         if not models:
             raise NotEnoughDataError(
                 f"{lab.folder} has no model yet. Train with: maldiscope train {lab.folder}"
             )
+        classifier = next(_stored_classifier(each.path) for each in stored if not each.drug)
+        by_name = {load_stored_model(each.path).name: each for each in stored if each.drug}
+        suspended = {name: each.suspended for name, each in by_name.items() if each.suspended}
         return cls(
             models,
-            next(_stored_classifier(each.path) for each in stored if not each.drug),
+            classifier,
             lab.settings(),
             lab,
+            {name: each.number for name, each in by_name.items()},
+            suspended,
+        )
+
+    def fitting(self, species: str | None, drug: str | None) -> list[Model]:
+        """The models of a species and a drug, where those are named."""
+        models = [
+            model
+            for model in self.models
+            if (not species or fold(model.species or "") == fold(self.settings.species(species)))
+            and (not drug or fold(model.drug or "") == fold(self.settings.drug(drug)))
+        ]
+        if not models:
+            raise InputError(
+                f"No model fits. The models are: {'; '.join(model.title for model in self.models)}."
+            )
+        return models
+
+    def in_force(self, model: Model) -> Model:
+        """The model as it may call now: without thresholds while the monitor has it suspended."""
+        reason = self.suspended.get(model.name)
+        return (
+            replace(model, thresholds=Thresholds(), withheld=f"the model is suspended: {reason}")
+            if reason
+            else model
         )
 
     @property
@@ -79,12 +111,12 @@ class Panel:
 
     def call(self, spots: Sequence[Spot]) -> list[Row]:
         """The rows of these spots."""
-        spots = self.named(spots)
-        return call_by_species(self.models, spots) if self.classifier else call_with(self.models[0], spots)
+        spots, models = self.named(spots), list(map(self.in_force, self.models))
+        return call_by_species(models, spots) if self.classifier else call_with(models[0], spots)
 
 
 # A lab never changes a model's file, so a running process reads each once.
-_stored_model = lru_cache(maxsize=256)(Model.load)
+load_stored_model = lru_cache(maxsize=256)(Model.load)
 _stored_classifier = lru_cache(maxsize=8)(SpeciesClassifier.load)
 
 

@@ -11,7 +11,7 @@ from maldiscope.compute import Progress, silent, single_threaded
 from maldiscope.errors import InputError
 from maldiscope.files import PathLike
 from maldiscope.lab import Lab
-from maldiscope.lab.cohorts import choose
+from maldiscope.lab.cohorts import Reading
 from maldiscope.learning.species import SpeciesClassifier
 from maldiscope.resistance.calls import Promise
 from maldiscope.resistance.learners import GridName, get_learner
@@ -67,12 +67,23 @@ def train(  # type: ignore[misc]
         max_false_r: likewise, the share of susceptible isolates that may be called R.
         output: a file for a copy of the one model.
     """
-    where, chosen = with_window(where, since, until), get_learner(learner)
+    lasting, where, chosen = (
+        with_window(where, since, None),
+        with_window(where, since, until),
+        get_learner(learner),
+    )
     promise = Promise(max_false_s, max_false_r, confidence)
 
     def fit(cohort: Cohort) -> Model:
         return train_model(
-            cohort, learner=learner, grid=grid, promise=promise, seed=seed, jobs=jobs, progress=progress
+            cohort,
+            learner=learner,
+            grid=grid,
+            promise=promise,
+            selection=lasting,
+            seed=seed,
+            jobs=jobs,
+            progress=progress,
         )
 
     result: Model | list[Trained]
@@ -85,18 +96,17 @@ def train(  # type: ignore[misc]
             raise InputError(
                 f"-o takes one model, and {len(pairs)} pairs would be trained. Name one with --species and --drug."
             )
-        cohorts = (
-            lab.cohort(*pair, recipe=recipe or (chosen.recipe,), where=where, jobs=jobs, progress=progress)
+        reading = Reading.of(lab.store)
+        models = [
+            fit(lab.cohort_of(reading.choose(*pair, recipe or (chosen.recipe,), where), jobs, progress))
             for pair in pairs
-        )
-        models = list(map(fit, cohorts))
+        ]
         # The classifier goes in first: a model must never be active while its species cannot be recognised.
-        classifier = _species_classifier(lab, models, jobs)
-        lab.add_model(None, None, classifier.save, names=classifier.names)
+        add_species_classifier(lab, reading, models, jobs)
         result = [
             Trained(
                 each,
-                lab.add_model(
+                lab.registry.add(
                     each.species, each.drug, each.save, name=each.name, auroc=each.auroc.value, where=where
                 ),
             )
@@ -112,7 +122,7 @@ def train(  # type: ignore[misc]
     return result
 
 
-def _species_classifier(lab: Lab, models: list[Model], jobs: int | None) -> SpeciesClassifier:
+def add_species_classifier(lab: Lab, reading: Reading, models: list[Model], jobs: int | None) -> None:
     """Learn the lab's commonest species and all that have a model, from an even sample of each."""
     needed = {model.species for model in models} | {stored.species for stored in lab.models()}
 
@@ -122,6 +132,9 @@ def _species_classifier(lab: Lab, models: list[Model], jobs: int | None) -> Spec
         by_species = facts.groupby("species")["species"]
         return facts[by_species.cumcount() % (by_species.transform("size") // _SPECIES_SPECTRA + 1) == 0]
 
-    selection = choose(lab.store, None, None, models[0].recipe, None)
+    selection = reading.choose(None, None, models[0].recipe, None)
     with single_threaded():
-        return SpeciesClassifier.fit(lab.cohort_of(replace(selection, facts=sample(selection.facts)), jobs))
+        classifier = SpeciesClassifier.fit(
+            lab.cohort_of(replace(selection, facts=sample(selection.facts)), jobs)
+        )
+    lab.registry.add(None, None, classifier.save, names=classifier.names)

@@ -13,7 +13,7 @@ from maldiscope.compute import Progress, silent, worker_count
 from maldiscope.errors import InputError, NotEnoughDataError
 from maldiscope.files import PathLike, atomic_write, write_csv
 from maldiscope.lab import Lab
-from maldiscope.lab.cohorts import choose
+from maldiscope.lab.cohorts import Reading
 from maldiscope.resistance.learners import LEARNERS, Examples, GridName, Learner, get_learner
 from maldiscope.resistance.study import Design, Fits, Study, estimate_seconds, joined, run_study
 from maldiscope.resistance.study.designs import Plan, Planner
@@ -138,8 +138,9 @@ def _cohorts(
     progress: Progress,
 ) -> dict[str, Cohort]:
     """A cohort for each recipe that a learner prefers. They hold the same spectra, so the splits are shared."""
+    reading = Reading.of(lab.store)
     selections = {
-        name: choose(lab.store, *pair, recipe or (name,), where)
+        name: reading.choose(*pair, recipe or (name,), where)
         for name in sorted({each.recipe for each in learners})
     }
     widest = max(selections.values(), key=lambda each: len(each.facts))

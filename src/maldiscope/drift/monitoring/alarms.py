@@ -1,0 +1,117 @@
+"""Signals from single checks, and the alarms that they add up to: one for each event."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Literal
+
+Cause = Literal["calibration", "instrument", "population", "prevalence", "performance"]
+
+NEXT_STEPS: dict[Cause, str] = {
+    "calibration": (
+        "Recalibrate with fresh test standard. The default model aligns each spectrum; other learners do not."
+    ),
+    "instrument": "Check the service log, the detector and the matrix. If the change is to stay, retrain.",
+    "population": "Have a few isolates with these peaks typed, tell infection control, and retrain.",
+    "prevalence": (
+        "Check for an outbreak, or for new breakpoints or "
+        "sampling. Retrain, so that probabilities fit the new rate."
+    ),
+    "performance": "Check that the results are matched and read rightly, then retrain.",
+}
+_SAME_EVENT_DAYS = 120
+_EXPLAINS = {"performance": 0, "prevalence": 1, "population": 2, "instrument": 3, "calibration": 3}
+
+
+@dataclass(frozen=True)
+class Signal:
+    """One check's finding.
+
+    Attributes:
+        species: None for a check of an instrument.
+        firm: whether it is evidence of its cause, rather than something that another cause brings with it.
+        carriers: for a peak, which of the species' isolates show it.
+    """
+
+    date: date
+    cause: Cause
+    finding: str
+    species: str | None = None
+    instrument: str | None = None
+    mz: tuple[float, ...] = ()
+    firm: bool = False
+    carriers: frozenset[int] = frozenset()
+
+
+@dataclass
+class Alarm:
+    """One event. `date` is the first day on which it could be raised, and `mz` lists the peaks involved."""
+
+    date: date
+    cause: Cause
+    species: str | None
+    instrument: str | None = None
+    mz: list[float] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+    number: int | None = None
+    acknowledged: str | None = None
+
+    @property
+    def next_step(self) -> str:
+        """What to do about it."""
+        return NEXT_STEPS[self.cause]
+
+    def to_json(self) -> dict[str, object]:
+        """The alarm as commands and the API give it."""
+        return {**vars(self), "date": str(self.date), "next_step": self.next_step}
+
+
+def gather(signals: Iterable[Signal]) -> list[Alarm]:
+    """Join the signals of one event. Its cause is the one that explains the most of them."""
+    events: list[list[Signal]] = []
+    for signal in sorted(signals, key=lambda each: (each.date, -_rank(each))):
+        event = next((each for each in reversed(events) if _belongs(signal, each)), None)
+        if event:
+            event.append(signal)
+        else:
+            events.append([signal])
+    alarms = []
+    for event in events:
+        lead = max(event, key=_rank)
+        peaks = [
+            mz for each in event if each.cause == lead.cause or lead.cause == "instrument" for mz in each.mz
+        ]
+        findings = [f"{each.date}: {each.finding}" for each in event]
+        alarms.append(
+            Alarm(
+                event[0].date,
+                lead.cause,
+                lead.species,
+                lead.instrument,
+                list(dict.fromkeys(peaks))[:10],
+                findings,
+            )
+        )
+    return alarms
+
+
+def _rank(signal: Signal) -> float:
+    return _EXPLAINS[signal.cause] + 0.5 if signal.firm else min(_EXPLAINS[signal.cause], 1)
+
+
+def _belongs(signal: Signal, event: list[Signal]) -> bool:
+    lead = max(event, key=_rank)
+    is_recent = (signal.date - event[0].date).days <= _SAME_EVENT_DAYS
+    if signal.species is None and lead.species is None:
+        return is_recent and signal.instrument == lead.instrument
+    if signal.species is None:  # a change of the instrument explains what was seen shortly before it
+        return is_recent and signal.cause == "instrument" and not lead.firm
+    if lead.species is None:
+        return lead.cause == "instrument" and not signal.firm
+    if signal.species != lead.species:
+        return False
+    if (
+        signal.firm and signal.carriers and lead.carriers
+    ):  # two peaks are one clone if the same isolates have them
+        return len(signal.carriers & lead.carriers) > 0.5 * min(len(signal.carriers), len(lead.carriers))
+    return is_recent or (lead.firm and _rank(signal) < _rank(lead))

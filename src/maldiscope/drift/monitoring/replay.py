@@ -1,0 +1,211 @@
+"""Run every check over a history, each fact only from the day on which it was known."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from maldiscope.cohort import Cohort, period_labels
+from maldiscope.drift.monitoring import peaks
+from maldiscope.drift.monitoring.alarms import Alarm, Signal, gather
+from maldiscope.drift.monitoring.instruments import instrument_signals, yearly
+from maldiscope.drift.monitoring.performance import error_spells, result_signals, score_signals
+from maldiscope.learning.fingerprints import Fingerprinter
+from maldiscope.learning.metrics import auroc
+from maldiscope.resistance.calls import NO_CALL
+from maldiscope.resistance.model import Model
+from maldiscope.spectra.steps import SumBins
+
+PATIENT_WAIT_DAYS = 7
+"""An isolate counts once its result says whose it is, or after this many days without one."""
+_MEASURES = ["total_intensity", "signal_to_noise", "calibration_ppm", "calibration_age_days", "detector_kv"]
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """One species' dated spectra up to and after `start`, the last day of training.
+
+    Attributes:
+        spectra: good spectra. Their facts may have the measures of quality and of the instrument.
+        scored: for each model, a row for each spectrum after its own window: its position in `spectra`
+            (`row`), `log_odds` (NaN if it is unlike the training spectra), and, if it has a result,
+            `resistant` and the day that it `arrived`.
+    """
+
+    species: str
+    start: date
+    spectra: Cohort
+    scored: Sequence[tuple[Model, pd.DataFrame]]
+
+
+@dataclass(frozen=True, eq=False)
+class Health:
+    """One model by quarter, and why its calls are withheld now, if they are."""
+
+    model: str
+    title: str
+    auroc: float
+    limits: tuple[float, float]
+    quarters: pd.DataFrame
+    suspended: str | None
+
+    def to_json(self) -> dict[str, object]:
+        """The health as commands and the API give it."""
+        return vars(self) | {"quarters": self.quarters.to_dict("records")}
+
+
+@dataclass(frozen=True, eq=False)
+class Monitoring:
+    """What a replay found up to a day. `weeks` has each instrument's mass shift and intensity."""
+
+    until: date
+    alarms: list[Alarm]
+    health: list[Health]
+    weeks: pd.DataFrame
+    simulated: bool
+    notes: list[str]
+
+
+def replay(histories: Sequence[History], until: date, failed: pd.DataFrame | None = None) -> Monitoring:
+    """Check the histories up to `until`. `failed` has the `date`, `instrument` and `failure` of bad spots."""
+    signals, health, notes, measured = list[Signal](), list[Health](), list[str](), []
+    for history in histories:
+        facts = _facts(history, until)
+        fingerprinter = Fingerprinter.fit(
+            history.spectra.X[facts.index[facts["baseline"]]], history.spectra.recipe.grid
+        )
+        measured.append(_measures(history, facts, fingerprinter))
+        # A new instrument has an alarm of its own, and its spectra would differ in every peak.
+        familiar = facts[facts["instrument"].isin(facts.loc[facts["baseline"], "instrument"])]
+        patients = familiar.sort_values(["counted", "date"], kind="stable").drop_duplicates("group")
+        before = patients[patients["baseline"]]
+        after = patients[~patients["baseline"] & (patients["counted"] <= pd.Timestamp(until))]
+        per_year = yearly(before["date"])
+        signals += _peak_signals(history, fingerprinter, before, after, per_year, notes)
+        for model, scored in history.scored:
+            rows = facts.join(scored.set_index("row"), how="inner")
+            rows["call"] = model.thresholds.call(rows["log_odds"].to_numpy())
+            signals += score_signals(
+                model, rows.loc[after.index.intersection(rows.index, sort=False)], per_year
+            )
+            trained_on = facts.loc[facts["date"] <= model.training.last_date, "group"]
+            tested = rows[(rows["arrived"] <= pd.Timestamp(until)) & ~rows["group"].isin(trained_on)].dropna(
+                subset="log_odds"
+            )
+            tested = tested.sort_values("arrived", kind="stable").drop_duplicates(["group", "resistant"])
+            signals += result_signals(model, tested, per_year)
+            health.append(_health(model, rows, tested, per_year))
+    spots = pd.concat(measured, ignore_index=True)
+    if failed is not None and len(failed):
+        known = failed[failed["date"].between(spots["date"].min(), pd.Timestamp(until))]
+        is_baseline = known["date"] <= pd.Timestamp(min(history.start for history in histories))
+        spots = pd.concat(
+            [spots, known[["date", "instrument", "failure"]].assign(baseline=is_baseline)], ignore_index=True
+        )
+    spots = spots.fillna({"instrument": ""}).sort_values("date", kind="stable")
+    for name, own in spots.groupby("instrument"):
+        signals += instrument_signals(str(name), own)
+    by_week = spots.groupby(
+        ["instrument", spots["date"].dt.to_period("W").dt.start_time.rename("week")], as_index=False
+    )
+    weeks = by_week.agg(
+        shift_ppm=("shift_ppm", "mean"), log_intensity=("log_intensity", "mean"), spots=("date", "size")
+    )
+    return Monitoring(
+        until, gather(signals), health, weeks, any(each.spectra.simulated for each in histories), notes
+    )
+
+
+def _facts(history: History, until: date) -> pd.DataFrame:
+    """The spectra's facts up to `until`, with the day on which each is `counted` as a patient's."""
+    spectra = history.spectra
+    facts = spectra.facts.reindex(columns=["date", "instrument", "software", "isolate", *_MEASURES]).assign(
+        group=spectra.groups()
+    )
+    facts["baseline"] = facts["date"] <= pd.Timestamp(history.start)
+    latest = facts["date"] + pd.Timedelta(days=PATIENT_WAIT_DAYS)
+    arrivals = (
+        pd.concat([scored.set_index("row")["arrived"] for _, scored in history.scored]).groupby(level=0).min()
+    )
+    arrived = arrivals.reindex(facts.index)
+    facts["counted"] = arrived.where(arrived < latest, latest).where(~facts["baseline"], facts["date"])
+    return facts[facts["date"] <= pd.Timestamp(until)]
+
+
+def _measures(history: History, facts: pd.DataFrame, fingerprinter: Fingerprinter) -> pd.DataFrame:
+    """Each spectrum's mass shift and signal, relative to its species' baseline on its instrument."""
+    aligner, numbers = fingerprinter.aligner, facts[_MEASURES].astype(float)
+    relative = pd.DataFrame(
+        {
+            "shift_ppm": aligner.errors(history.spectra.X)[facts.index, 0] if aligner else np.nan,
+            "log_intensity": np.log(numbers["total_intensity"]),
+            "log_signal_to_noise": np.log(numbers["signal_to_noise"]),
+        }
+    )
+    usual = (
+        relative.where(facts["baseline"], axis=0).groupby(facts["instrument"].fillna("")).transform("median")
+    )
+    return (
+        facts[["date", "instrument", "software", "baseline"]]
+        .join([numbers, relative - usual])
+        .assign(failure=None)
+    )
+
+
+def _peak_signals(
+    history: History,
+    fingerprinter: Fingerprinter,
+    before: pd.DataFrame,
+    after: pd.DataFrame,
+    per_year: float,
+    notes: list[str],
+) -> Iterator[Signal]:
+    spectra = history.spectra
+    if isinstance(spectra.recipe.grid, SumBins | None):
+        notes.append(
+            f"{history.species}: peaks are not checked, since that needs raw or preprocessed spectra."
+        )
+    elif len(before) < peaks.FEWEST_IN_BASELINE:
+        notes.append(
+            f"{history.species}: peaks are not checked, since the "
+            f"baseline has under {peaks.FEWEST_IN_BASELINE} patients."
+        )
+    elif len(after):
+        usual, later = (fingerprinter.transform(spectra.X[part.index]) for part in (before, after))
+        yield from peaks.peak_signals(
+            history.species, fingerprinter.mz(spectra.mz), usual, later, after["counted"], per_year
+        )
+
+
+def _health(model: Model, rows: pd.DataFrame, tested: pd.DataFrame, per_year: float) -> Health:
+    quarters, isolates, of_tested = (
+        [],
+        rows.drop_duplicates("isolate"),
+        period_labels(tested["date"], "quarter"),
+    )
+    for quarter, own in isolates.groupby(period_labels(isolates["date"], "quarter")):
+        results = tested[of_tested == quarter]
+        y = results["resistant"].astype(bool)
+        quarters.append(
+            {
+                "quarter": quarter,
+                "isolates": len(own),
+                "called": (own["call"] != NO_CALL).mean(),
+                "results": len(results),
+                "resistant": y.mean(),
+                "auroc": auroc(y, results["log_odds"]) if min(y.sum(), (~y).sum()) >= 5 else np.nan,
+                "false_s": (results.loc[y, "call"] == "S").mean(),
+                "false_r": (results.loc[~y, "call"] == "R").mean(),
+            }
+        )
+    open_spells = (
+        f"since {first:%Y-%m-%d} it {finding}"
+        for finding, first, last in error_spells(model, tested, per_year)
+        if not last
+    )
+    limits = model.promise.false_s, model.promise.false_r
+    return Health(
+        model.name, model.title, model.auroc.value, limits, pd.DataFrame(quarters), next(open_spells, None)
+    )

@@ -1,0 +1,148 @@
+"""The report of `monitor`: alarms, each model's health by quarter, and each instrument by week."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from plotly import graph_objects as go
+
+from maldiscope.drift.monitoring.alarms import Alarm
+from maldiscope.drift.monitoring.replay import Health, Monitoring
+from maldiscope.reports.figures import CLASS_COLOURS, COLOURS, GUIDE, MUTED, label, new_figure
+from maldiscope.reports.page import Block, Chart, Heading, Page, Table, Text
+
+
+def monitoring_page(found: Monitoring) -> Page:
+    """The whole report."""
+    blocks = [Heading("Alarms"), *alarm_blocks(found.alarms), *health_blocks(found)]
+    return Page(
+        "Monitoring", f"All that has come since training, up to {found.until}.", blocks, caveats_of(found)
+    )
+
+
+def caveats_of(found: Monitoring) -> list[str]:
+    """What stands above everything else."""
+    suspended = [f"{each.title} makes no calls: {each.suspended}." for each in found.health if each.suspended]
+    return [
+        "Simulated data: this shows that the method works, not clinical accuracy."
+    ] * found.simulated + suspended
+
+
+def alarm_blocks(alarms: Sequence[Alarm], action: Callable[[Alarm], object] | None = None) -> list[Block]:
+    """The alarms, newest first. `action` gives what to show for one that is not acknowledged."""
+    if not alarms:
+        return [Text("There is no alarm.")]
+    rows = [
+        (
+            str(alarm.date).replace("-", "\u2011"),
+            alarm.cause,
+            alarm.species or alarm.instrument or "all",
+            ", ".join(f"{mz:.0f}" for mz in alarm.mz[:5]),
+            "\n".join(alarm.findings[:4])
+            + (f"\nAnd {len(alarm.findings) - 4} more." if alarm.findings[4:] else ""),
+            alarm.next_step,
+            f"acknowledged {alarm.acknowledged[:10]}"
+            if alarm.acknowledged
+            else action(alarm)
+            if action
+            else "open",
+        )
+        for alarm in reversed(alarms)
+    ]
+    return [
+        Table(
+            pd.DataFrame(
+                rows, columns=["Date", "Cause", "Where", "m/z", "What was seen", "Next step", "State"]
+            )
+        )
+    ]
+
+
+def health_blocks(found: Monitoring) -> list[Block]:
+    """The figures of the instruments and of each model."""
+    weeks = found.weeks.assign(intensity=np.exp(found.weeks["log_intensity"]))
+    blocks: list[Block] = [
+        Heading("Instruments"),
+        Chart(
+            _weekly(weeks, "shift_ppm", "Mass shift, ppm", found.alarms),
+            "Weekly mass shift, before alignment. Lines mark alarms.",
+            wide=False,
+        ),
+        Chart(
+            _weekly(weeks, "intensity", "Total intensity", found.alarms),
+            "Weekly total intensity, relative to the training window.",
+            wide=False,
+        ),
+    ]
+    for health in found.health:
+        blocks.append(Heading(health.title))
+        if health.quarters.empty:
+            blocks.append(Text("No isolate is newer than this model's training."))
+            continue
+        blocks += [
+            Chart(
+                _ranking(health),
+                "By quarter, on new patients. The dotted line is the AUROC at training.",
+                wide=False,
+            ),
+            Chart(
+                _errors(health),
+                "Wrong calls by quarter, counted even while calls are withheld. Dotted lines are the limits.",
+                wide=False,
+            ),
+        ]
+    return [*blocks, *map(Text, found.notes)]
+
+
+def _weekly(weeks: pd.DataFrame, column: str, title: str, alarms: Sequence[Alarm]) -> go.Figure:
+    figure = new_figure("", title, 300)
+    for name, own in weeks.groupby("instrument"):
+        figure.add_scatter(
+            x=own["week"],
+            y=own[column],
+            name=label(name or "instrument"),
+            mode="lines",
+            line_width=1.5,
+            showlegend=True,
+        )
+    for alarm in (each for each in alarms if each.species is None):
+        figure.add_vline(str(alarm.date), line=GUIDE | {"color": "#1c2733"})
+    return figure
+
+
+def _ranking(health: Health) -> go.Figure:
+    rows, figure = health.quarters, new_figure("", "", 300, xaxis_type="category", yaxis_range=[0, 1])
+    figure.add_bar(
+        x=rows["quarter"],
+        y=rows["resistant"],
+        name="Resistant",
+        marker_color=MUTED,
+        opacity=0.35,
+        width=0.3,
+        hovertext=[f"{n} results" for n in rows["results"]],
+    )
+    for name, column, colour in (("AUROC", "auroc", COLOURS[0]), ("Called", "called", COLOURS[2])):
+        figure.add_scatter(
+            x=rows["quarter"], y=rows[column], name=name, mode="lines+markers", line_color=colour
+        )
+    return figure.add_hline(health.auroc, line=GUIDE)
+
+
+def _errors(health: Health) -> go.Figure:
+    rows, figure = (
+        health.quarters,
+        new_figure("", "", 300, xaxis_type="category", yaxis={"tickformat": ".0%", "rangemode": "tozero"}),
+    )
+    for name, column, of_class, limit in (
+        ("Resistant, called S", "false_s", "R", health.limits[0]),
+        ("Susceptible, called R", "false_r", "S", health.limits[1]),
+    ):
+        figure.add_scatter(
+            x=rows["quarter"],
+            y=rows[column],
+            name=name,
+            mode="lines+markers",
+            line_color=CLASS_COLOURS[of_class],
+        )
+        figure.add_hline(limit, line=GUIDE)
+    return figure

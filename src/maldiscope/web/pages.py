@@ -1,0 +1,111 @@
+"""The pages."""
+
+from datetime import date
+
+import pandas as pd
+from fastapi import APIRouter, Response
+from fastapi.responses import HTMLResponse
+from plotly.offline import get_plotlyjs
+
+from maldiscope.lab import Lab
+from maldiscope.reports.bench import day_page, isolate_page, unmatched_page
+from maldiscope.reports.monitoring import alarm_blocks, caveats_of, health_blocks
+from maldiscope.reports.page import Block, Button, Link, Page, Table, Text
+from maldiscope.web.api import Number, known_call
+from maldiscope.workflows.bench import day_of_calls
+from maldiscope.workflows.monitor import last_monitoring
+
+
+def page_routes(lab: Lab, max_upload_bytes: int) -> APIRouter:
+    """The routes that answer with HTML."""
+    routes = APIRouter()
+
+    def shown(page: Page) -> Response:
+        waiting = sum(not alarm.acknowledged for alarm in lab.alarms())
+        names = {
+            "Runs": "/",
+            "Models": "/models",
+            f"Alarms ({waiting})" if waiting else "Alarms": "/alarms",
+            "Unmatched": "/unmatched",
+            "Upload": "/upload",
+        }
+        return HTMLResponse(page.html([Link(*each) for each in names.items()]))
+
+    @routes.get("/")
+    def runs(day: date | None = None) -> Response:
+        alerts = [
+            f"The model for {each.species}, {each.drug} makes no calls: {each.suspended}."
+            for each in lab.models()
+            if each.suspended
+        ]
+        return shown(day_page(**vars(day_of_calls(lab, day)), alerts=alerts))
+
+    @routes.get("/calls/{number}")
+    def isolate(number: Number) -> Response:
+        return shown(isolate_page(**vars(known_call(lab, number))))
+
+    @routes.get("/models")
+    def models() -> Response:
+        found = last_monitoring(lab)
+        rows = [
+            (
+                each.number,
+                each.species,
+                each.drug,
+                each.trained_at[:10],
+                "suspended" if each.suspended else "active",
+            )
+            for each in lab.models()
+            if each.drug
+        ]
+        table = Table(pd.DataFrame(rows, columns=["Number", "Species", "Drug", "Trained", "State"]))
+        blocks: list[Block] = (
+            [table] if rows else [Text("There is no model yet. Train with `maldiscope train`.")]
+        )
+        if not found:
+            return shown(
+                Page(
+                    "Models",
+                    "Their health appears here once `maldiscope monitor` or `watch` has run.",
+                    blocks,
+                )
+            )
+        return shown(
+            Page(
+                "Models",
+                f"Monitored up to {found.until}.",
+                [*blocks, *health_blocks(found)],
+                caveats_of(found),
+            )
+        )
+
+    @routes.get("/alarms")
+    def alarms() -> Response:
+        blocks = alarm_blocks(
+            lab.alarms(), lambda alarm: Button("Acknowledge", f"/api/alarms/{alarm.number}/acknowledge")
+        )
+        found = last_monitoring(lab)
+        subtitle = f"Monitored up to {found.until}." if found else "The monitor has not run yet."
+        return shown(Page("Alarms", subtitle, blocks, caveats_of(found) if found else ()))
+
+    @routes.get("/unmatched")
+    def unmatched() -> Response:
+        return shown(unmatched_page(lab.status(brief=True).to_json()))
+
+    @routes.get("/upload")
+    def upload() -> Response:
+        told = Text(
+            "Choose a zip of a run's folder, or one spectrum, of up "
+            f"to {max_upload_bytes >> 20} MB. It is stored and called."
+        )
+        return shown(
+            Page("Upload a run", "", [told, Button("Upload", "/api/runs", ".zip,.txt,.csv,.mzml,.mzxml,.gz")])
+        )
+
+    @routes.get("/plotly.js")
+    def plotly() -> Response:
+        return Response(
+            get_plotlyjs(), media_type="text/javascript", headers={"Cache-Control": "private, max-age=86400"}
+        )
+
+    return routes

@@ -1,0 +1,120 @@
+"""Store spots, call those that have no call yet, and write each run's calls for the lab's own system."""
+
+import hashlib
+import json
+import re
+import sqlite3
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+from maldiscope.compute import ordered_map, silent
+from maldiscope.files import write_csv, write_text
+from maldiscope.lab import Lab, calls
+from maldiscope.lab.ingesting import Ingest, Ingested
+from maldiscope.resistance.predicting import COLUMNS, COMBINED, Row, Spot, cells, with_combined
+from maldiscope.spectra import Rejected, Spectrum
+from maldiscope.workflows.predict import Panel
+
+REPORTED = ("id", "run", *COLUMNS)
+
+
+def take_in(
+    lab: Lab,
+    items: Sequence[Spectrum | Rejected],
+    source: str,
+    site: str | None,
+    jobs: int | None,
+    also: Callable[[sqlite3.Connection], object] = lambda db: None,
+) -> tuple[Ingested, int]:
+    """Ingest and call spots. Returns what was ingested and how many calls are new.
+
+    Doing it again after a crash adds nothing twice. `also` runs in the transaction that records the calls.
+    """
+    run = Ingest(lab.store, jobs, silent)
+    run.add_spectra(source, items, site, None)
+    keyed: dict[str, Spectrum | Rejected] = {}
+    for item in items:
+        if isinstance(item, Rejected):
+            keyed[json.dumps([item.run, item.sample, item.spot, item.reason])] = item
+        elif item.path in run.ids:  # else it belongs to an erased patient
+            keyed[f"spectrum {run.ids[item.path]}"] = item
+    with lab.store.reading() as db:
+        new = keyed.keys() - calls.known_keys(db, keyed) if any(each.drug for each in lab.models()) else set()
+    rows: list[Row] = []
+    if new:
+        panel, key_of = Panel.open(lab), {item.path: key for key, item in keyed.items() if key in new}
+        rows = panel.call(
+            list(ordered_map(lambda key: Spot.of(keyed[key], panel.recipes), key_of.values(), jobs))
+        )
+    with lab.store.writing() as db:
+        taken = calls.known_keys(db, new)  # by another process, meanwhile
+        rows = [row for row in rows if key_of[row.spot.path] not in taken]
+        earlier = _earlier_replicates(db, rows)
+        old_paths = {row.spot.path for row in earlier} - {row.spot.path for row in rows}
+        for row in with_combined([*earlier, *rows]):
+            spot = row.spot
+            if spot.spot == COMBINED:
+                _record(
+                    db, row, json.dumps([spot.run, spot.sample, spot.species, _day(spot), COMBINED]), run.ids
+                )
+            elif spot.path not in old_paths:
+                _record(db, row, key_of[spot.path], run.ids)
+        also(db)
+    return run.done, len(rows)
+
+
+def _day(spot: Spot) -> str:
+    return str(spot.acquired_at.date() if spot.acquired_at else date.today())
+
+
+def _record(db: sqlite3.Connection, row: Row, key: str, ids: dict[str, int]) -> None:
+    spot = row.spot
+    # An empty spot has no date of its own, and belongs to the day of its run.
+    sibling = None if spot.acquired_at else next(iter(calls.find(db, 1, run=spot.run)), None)
+    facts = {"key": key, "spectrum_id": ids.get(spot.path), "run": spot.run, "log_odds": row.log_odds}
+    times = {
+        "day": sibling["day"] if sibling and sibling["acquired_at"] else _day(spot),
+        "acquired_at": spot.acquired_at and spot.acquired_at.isoformat(),
+    }
+    calls.record(db, facts | times | dict(zip(COLUMNS, cells(row), strict=True)))
+
+
+def _earlier_replicates(db: sqlite3.Connection, rows: Sequence[Row]) -> list[Row]:
+    """Recorded spots of the same samples, so that a replicate that comes later joins their combined call."""
+    found = []
+    for row in {
+        (r.spot.run, r.spot.sample, id(r.model)): r for r in rows if r.model and r.log_odds is not None
+    }.values():
+        for call in calls.find(
+            db, run=row.spot.run, sample=row.spot.sample, model=row.model and row.model.name
+        ):
+            if call["log_odds"] is not None and call["spot"] != COMBINED:
+                at = call["acquired_at"] and datetime.fromisoformat(call["acquired_at"])
+                spot = replace(row.spot, spot=call["spot"], path=f"call {call['id']}", acquired_at=at)
+                found.append(Row(spot, row.model, call["log_odds"], call["call"]))
+    return found
+
+
+def as_reported(call: dict[str, Any]) -> dict[str, Any]:
+    """A recorded call as files and the API give it."""
+    return {name: call[name] for name in REPORTED}
+
+
+def report_runs(lab: Lab, folder: Path) -> list[Path]:
+    """Write a CSV and a JSON file for each run with new calls. Each holds all of its run's calls."""
+    written = []
+    with lab.store.reading() as db:
+        runs = db.execute("SELECT run, version FROM unreported").fetchall()
+    for run, version in runs:
+        with lab.store.reading() as db:
+            rows = list(map(as_reported, calls.find(db, run=run)))
+        name = re.sub(r"[^\w-]", "_", run)[:80]
+        name += "" if name == run and run else f"-{hashlib.sha256(run.encode()).hexdigest()[:8]}"
+        write_text(folder / f"{name}.json", json.dumps({"run": run, "calls": rows}, indent=1))
+        written.append(write_csv(folder / f"{name}.csv", REPORTED, (row.values() for row in rows)))
+        with lab.store.writing() as db:
+            db.execute("DELETE FROM unreported WHERE run = ? AND version = ?", (run, version))
+    return written
