@@ -40,12 +40,19 @@ def show(title, table, decimals=3):
     print(f"\n{title}\n", *(f"| {' | '.join(map(str, line))} |" for line in lines), sep="\n")
 
 
-def main(description, parts):
-    """Run the named parts, or all of them. Each gets the parsed options."""
+def seeds(options, first, count):
+    """`count` seeds from `first` on, or as many as --seeds asks for."""
+    return range(first, first + (options.seeds or count))
+
+
+def main(description, *parts):
+    """Run the named parts, or all of them. Each gets the parsed options. Returns what they return."""
+    parts = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of: {', '.join(parts)}")
     parser.add_argument("--seeds", type=int, help="how many seeds, where a part has a choice")
     parser.add_argument("--amrkit", metavar="PYTHON", help="the Python of an environment with MaldiAMRKit")
     options = parser.parse_args()
-    for name in options.parts or parts:
-        parts[name](options)
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"there is no part '{min(unknown)}'")
+    return [parts[name](options) for name in options.parts or parts]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from common import PAIRS, REAL, kept, main, show
+from common import PAIRS, REAL, kept, main, seeds, show
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import RepeatedStratifiedKFold
@@ -80,7 +80,7 @@ def one_hospital(seed):
 
 def learners(options):
     with single_threaded():
-        rows = pd.DataFrame([row for seed in seeds(options, 10) for row in one_hospital(seed)])
+        rows = pd.DataFrame([row for seed in seeds(options, FIRST_SEED, 10) for row in one_hospital(seed)])
     behind = (
         rows["steady"]
         - np.repeat(rows.loc[rows["learner"] == "default", "steady"], rows["learner"].nunique()).to_numpy()
@@ -126,7 +126,7 @@ def one_weighting(seed):
 
 def weighting(options):
     with single_threaded():
-        gains = pd.DataFrame([one_weighting(seed) for seed in seeds(options, 5)])
+        gains = pd.DataFrame([one_weighting(seed) for seed in seeds(options, FIRST_SEED, 5)])
     show("Simulated: gain in AUROC", gains.agg(["mean", "sem"]).T.reset_index())
 
 
@@ -153,7 +153,7 @@ def one_promise(seed):
 
 
 def promise(options):
-    runs = pd.DataFrame([one_promise(seed) for seed in seeds(options, 30)])
+    runs = pd.DataFrame([one_promise(seed) for seed in seeds(options, FIRST_SEED, 30)])
     show(f"Simulated: {len(runs)} models on later isolates", runs.agg(["mean", "min", "max"]).reset_index())
     near = runs[runs["auroc"].between(0.78, 0.82)]
     print(
@@ -253,9 +253,5 @@ def plates(options):
     show("Real spectra: mean distance (1 - correlation) before and after alignment", rows)
 
 
-def seeds(options, count):
-    return range(FIRST_SEED, FIRST_SEED + (options.seeds or count))
-
-
 if __name__ == "__main__":
-    main(__doc__, {part.__name__: part for part in (learners, weighting, promise, scores, peaks, plates)})
+    main(__doc__, learners, weighting, promise, scores, peaks, plates)

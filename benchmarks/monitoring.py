@@ -7,14 +7,14 @@ from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
-from common import PAIRS, WORK, kept, main, show
+from common import PAIRS, WORK, kept, main, seeds, show
 
 import maldiscope
 from maldiscope import Cohort
 from maldiscope.drift.monitoring.replay import History, replay
 from maldiscope.files import write_csv
 from maldiscope.learning.metrics import auroc
-from maldiscope.simulation import CalibrationShift, Hospital, NewClone
+from maldiscope.simulation import CalibrationShift, FadingDetector, Hospital, NewClone
 from maldiscope.spectra import RECIPES, assess
 from maldiscope.workflows.monitor import arrival_days, score_later
 from maldiscope.workflows.predict import Panel
@@ -78,7 +78,7 @@ def steady_year(seed, year):
 
 
 def steady(options):
-    years = [steady_year(seed, year) for seed in seeds(options, 8) for year in range(YEARS)]
+    years = [steady_year(seed, year) for seed in seeds(options, FIRST_SEED, 8) for year in range(YEARS)]
     print(
         f"\nSimulated: a false alarm in {sum(map(bool, years))} of {len(years)} steady years.",
         *chain(*years),
@@ -127,7 +127,7 @@ def events_in(seed):
 
 
 def events(options):
-    runs = pd.DataFrame([row for seed in seeds(options, 8) for row in events_in(seed)]).groupby(
+    runs = pd.DataFrame([row for seed in seeds(options, FIRST_SEED, 8) for row in events_in(seed)]).groupby(
         ["event", "steady years"]
     )
     table = runs.agg(
@@ -137,6 +137,18 @@ def events(options):
         further=("further alarms", "sum"),
     )
     show("Simulated: caught within 45 days, with the right cause and peak", table.reset_index())
+
+
+@kept
+def fading_year(seed):
+    fading = measured(hospital(seed, "fading", START, 12, FadingDetector(str(START.date()))))
+    found = alarms(seed, [fading], START + pd.DateOffset(years=1))
+    return [f"{alarm.cause} after {(alarm.date - START.date()).days} days" for alarm in found]
+
+
+def fading(options):
+    rows = [(seed, ", ".join(fading_year(seed))) for seed in seeds(options, FIRST_SEED, 8)]
+    show("Simulated: a year of a fading detector", pd.DataFrame(rows, columns=["seed", "alarms"]))
 
 
 @kept
@@ -193,7 +205,7 @@ def eighteen_months(seed):
 
 
 def retraining(options):
-    runs = pd.DataFrame(map(eighteen_months, seeds(options, 6)))
+    runs = pd.DataFrame(map(eighteen_months, seeds(options, FIRST_SEED, 6)))
     losses = runs[["retrain", "half-yearly", "once"]].rsub(runs["trained after the change"], axis=0)
     show(
         f"Simulated: AUROC over 18 months with a new clone, {len(runs)} seeds",
@@ -201,9 +213,5 @@ def retraining(options):
     )
 
 
-def seeds(options, count):
-    return range(FIRST_SEED, FIRST_SEED + (options.seeds or count))
-
-
 if __name__ == "__main__":
-    main(__doc__, {part.__name__: part for part in (steady, events, retraining)})
+    main(__doc__, steady, events, fading, retraining)

@@ -1,18 +1,13 @@
-"""How often a screen finds a break that is not there, how often it finds one that is, and how fast.
+"""How often a screen finds a break that is not there, and how often it finds one that is.
 
-    python benchmarks/screening.py steady|clone|networks|real|speed --results DIR [--runs N] [--jobs N]
-
-Each run is kept in DIR, so a stopped benchmark goes on where it was. All but `real` use simulated spectra.
+All parts but `real` use simulated spectra.
 """
 
-import argparse
-import json
 import time
-from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common import REAL, kept, main, seeds
 from torch import Tensor, nn
 
 from maldiscope import Cohort
@@ -21,11 +16,10 @@ from maldiscope.drift.screening.network import Network, Trainer, convolutions
 from maldiscope.drift.screening.precision import Performance, standardise
 from maldiscope.drift.screening.procedure import Settings, find_breaks, screen_profiles
 from maldiscope.drift.screening.profiles import Profiles
-from maldiscope.drift.screening.regions import anova_by_period, changed_attention, changed_regions
+from maldiscope.drift.screening.regions import changed_regions
 from maldiscope.drift.screening.result import Screening
 from maldiscope.drift.screening.timeline import Timeline
-from maldiscope.files import plain, write_text
-from maldiscope.learning.metrics import Estimate, auroc
+from maldiscope.learning.metrics import Estimate
 from maldiscope.simulation import Hospital, NewClone
 from maldiscope.spectra import get_recipe
 from maldiscope.spectra.profiles import from_export
@@ -34,7 +28,7 @@ CLASSES = ("R", "S")
 CLONE_STARTS = ("2023-01-01", "2022-10-01", "2023-04-01", "2022-07-01", "2023-07-01")
 CLONE_PEAKS_MZ = (4_730.0, 3_120.0, 6_480.0, 8_210.0)
 DEALS_A_HOSPITAL, DEALS_OF_REAL_ISOLATES = 4, 200
-REPLICATES = Path(__file__).resolve().parents[2] / "shared" / "data" / "replicates"
+REPLICATES = REAL / "replicates"
 
 
 class PlainNetwork(Network):
@@ -54,11 +48,11 @@ class PlainNetwork(Network):
         return self.output(pooled.permute(0, 2, 3, 1).flatten(1))[:, 0]
 
 
-def hospital(seed: int, jobs: int, clone: NewClone | None = None) -> Cohort:
+def hospital(seed: int, clone: NewClone | None = None) -> Cohort:
     """About 1,000 spectra over 8 quarters, from an instrument that is recalibrated every week."""
     events = (clone,) if clone else ()
     settings = Hospital(seed, isolates_per_month=36.5, species=("S. aureus",), sites=("A",), events=events)
-    return settings.cohort("S. aureus", "oxacillin", recipe="screening", jobs=jobs)
+    return settings.cohort("S. aureus", "oxacillin", recipe="screening", jobs=1)
 
 
 def clone_of(run: int) -> NewClone:
@@ -95,10 +89,11 @@ def in_top_five(regions: pd.DataFrame, clone: NewClone, coarse: bool = False) ->
     return bool(((middle - clone.peak_mz).abs() <= 15 + coarse * half_width).any())
 
 
-def steady(run: int, jobs: int) -> list[dict]:
+@kept
+def steady_hospital(run: int) -> list[dict]:
     """A hospital where nothing changes: in its own order of time, then with its weeks dealt anew."""
-    facts, timeline, profiles = lay_out(hospital(1_000 + run, jobs))
-    scores = Trainer(profiles, run, jobs).out_of_fold(timeline.rows, timeline.positive).logits
+    facts, timeline, profiles = lay_out(hospital(1_000 + run))
+    scores = Trainer(profiles, run, 1).out_of_fold(timeline.rows, timeline.positive).logits
     rng, week = np.random.default_rng(run), pd.factorize(facts["date"].dt.to_period("W"), sort=True)[0]
     found = [{"set": "own order", **any_break(timeline, scores, profiles, run)}]
     found[0]["a changed region"] = any(
@@ -112,9 +107,9 @@ def steady(run: int, jobs: int) -> list[dict]:
     return found
 
 
-def whole_screen(run: int, jobs: int, architecture: type[Network]) -> dict:
+def whole_screen(run: int, jobs: int | None, architecture: type[Network]) -> dict:
     clone = clone_of(run)
-    cohort, started = hospital(2_000 + run, jobs, clone), time.perf_counter()
+    cohort, started = hospital(2_000 + run, clone), time.perf_counter()
     _, timeline, profiles = lay_out(cohort)
     trainer = Trainer(profiles, run, jobs, architecture=architecture)
     found = screen_profiles("", timeline, profiles, trainer, Settings(seed=run))
@@ -141,42 +136,13 @@ def judged(found: Screening, clone: NewClone) -> dict:
     }
 
 
-def clone(run: int, jobs: int) -> list[dict]:
-    """A resistant clone takes a quarter of the new patients. Its start and its peak vary from run to run."""
-    return [whole_screen(run, jobs, Network)]
+@kept
+def screened_clone(run: int, network: str) -> dict:
+    return whole_screen(run, 1, {"default": Network, "plain": PlainNetwork}[network])
 
 
-def speed(run: int, jobs: int) -> list[dict]:
-    """The whole screen with each network, side by side, after a small one has loaded the compiled code."""
-    _, timeline, profiles = lay_out(hospital(0, jobs).take(np.arange(0, 900, 6)))
-    screen_profiles("", timeline, profiles, Trainer(profiles, 0, jobs), Settings())
-    return [whole_screen(run, jobs, architecture) for architecture in (Network, PlainNetwork)]
-
-
-def networks(run: int, jobs: int) -> list[dict]:
-    """What each network's own scores and maps find, without the tests on the spectra."""
-    event, found = clone_of(run + 1), []
-    _, timeline, profiles = lay_out(hospital(2_001 + run, jobs, event))
-    for architecture in (Network, PlainNetwork):
-        trainer, started = Trainer(profiles, run, jobs, architecture=architecture), time.perf_counter()
-        scored = trainer.out_of_fold(timeline.rows, timeline.positive)
-        seconds, rng = time.perf_counter() - started, np.random.default_rng(run)
-        groups = find_breaks(timeline, scored.logits, None, Settings())["R"].groups
-        f, q = anova_by_period(timeline.units("R"), np.maximum(scored.maps, 0), rng)
-        places = changed_attention("R", f, q, profiles.mz_between(trainer.map_limits))
-        found.append(
-            {
-                "set": architecture.__name__,
-                "seconds": seconds,
-                "AUROC": auroc(timeline.positive, scored.logits),
-                "right by scores alone": is_right(timeline, groups, event),
-                "peak in Grad-CAM's top five": in_top_five(places, event, coarse=True),
-            }
-        )
-    return found
-
-
-def real(run: int, jobs: int) -> list[dict]:
+@kept
+def real_replicates(run: int) -> list[dict]:
     """Real replicates. They have no results, so the nine isolates of the first two days stand in for a class."""
     table, recipe = pd.read_csv(REPLICATES / "type.csv", dtype="str"), get_recipe("screening")
     with np.load(REPLICATES / "spectra.npz") as stored:
@@ -195,7 +161,7 @@ def real(run: int, jobs: int) -> list[dict]:
         return Timeline.of(facts.assign(date=pd.to_datetime(year[isolate].astype(str))), CLASSES, "year")
 
     timeline = dealt()
-    scores = standardise(Trainer(profiles, run, jobs).out_of_fold(timeline.rows, early).logits, early)
+    scores = standardise(Trainer(profiles, run, 1).out_of_fold(timeline.rows, early).logits, early)
     performance = Performance.of(timeline.rows, scores, CLASSES, run)
     found = [
         {"set": name, **vars(spread)}
@@ -208,13 +174,7 @@ def real(run: int, jobs: int) -> list[dict]:
     ]
 
 
-BENCHMARKS: dict[str, tuple[Callable[[int, int], list[dict]], int]] = {
-    each.__name__: (each, runs)
-    for each, runs in ((steady, 50), (clone, 20), (networks, 2), (real, 1), (speed, 1))
-}
-
-
-def show(found: list[dict]) -> None:
+def summarise(found: list[dict]) -> None:
     for name, part in pd.DataFrame(found).groupby("set", sort=False):
         print(f"\n{name} ({len(part)})")
         for column, values in part.drop(columns="set").dropna(axis=1).infer_objects().items():
@@ -224,23 +184,23 @@ def show(found: list[dict]) -> None:
                 print(f"  {column}: {values.mean():.3f} ({values.min():.3f} to {values.max():.3f})")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("benchmark", choices=BENCHMARKS)
-    parser.add_argument("--results", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--runs", type=int)
-    parser.add_argument("--jobs", type=int, default=1)
-    options = parser.parse_args()
-    benchmark, runs = BENCHMARKS[options.benchmark]
-    options.results.mkdir(parents=True, exist_ok=True)
-    found = []
-    for run in range(options.runs or runs):
-        path = options.results / f"{options.benchmark}-{run}.json"
-        if not path.exists():
-            write_text(path, json.dumps(plain(benchmark(run, options.jobs))))
-        found += json.loads(path.read_text())
-    show(found)
+def steady(options):
+    summarise([row for run in seeds(options, 0, 50) for row in steady_hospital(run)])
+
+
+def clone(options):
+    """A resistant clone takes a quarter of the new patients. Its start and its peak vary from run to run."""
+    summarise([screened_clone(run, "default") for run in seeds(options, 0, 20)])
+
+
+def plain(options):
+    """Whether the plain network finds more, on the same hospitals."""
+    summarise([screened_clone(run, name) for run in seeds(options, 0, 3) for name in ("default", "plain")])
+
+
+def real(options):
+    summarise(real_replicates(0))
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, steady, clone, plain, real)

@@ -206,4 +206,4 @@ def predict(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, {part.__name__: part for part in (bins, ingest, scale, train, predict)})
+    main(__doc__, bins, ingest, scale, train, predict)

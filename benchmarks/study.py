@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from common import PAIRS, kept, main, show
+from common import PAIRS, kept, main, seeds, show
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -166,9 +166,7 @@ def one_truth(seed):
 
 
 def truth(options):
-    runs = pd.DataFrame([one_truth(seed) for seed in range(2_000, 2_000 + (options.seeds or 6))]).astype(
-        float
-    )
+    runs = pd.DataFrame([one_truth(seed) for seed in seeds(options, 2_000, 6)]).astype(float)
     show(
         "Simulated: planted markers (of three), and changes in AUROC",
         runs.agg(["mean", "sem", "min", "max"]).T.reset_index(),
@@ -189,4 +187,4 @@ def quick(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, {part.__name__: part for part in (grid, truth, quick)})
+    main(__doc__, grid, truth, quick)

@@ -1,5 +1,6 @@
 """Small inputs for tests, made from simulated spectra."""
 
+import time
 from functools import cache
 from pathlib import Path
 
@@ -56,3 +57,11 @@ def write(path, text, encoding="utf-8"):
     lines = text if isinstance(text, list) else [line.lstrip(" ") for line in text.strip("\n ").split("\n")]
     path.write_bytes(("\n".join(lines) + "\n").encode(encoding))
     return path
+
+
+def wait_until(condition, seconds=90):
+    """Wait for another process to bring something about."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)

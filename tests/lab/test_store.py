@@ -43,10 +43,10 @@ def all_bytes(lab):
 
 
 def content(folder):
-    """Every row of a lab, apart from the clock and what depends on its key."""
+    """Every row of a lab, apart from the clock, the kept status and what depends on its key."""
     with closing(sqlite3.connect(folder / "lab.sqlite")) as db:
         names = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        tables = {name: pd.read_sql(f"SELECT * FROM {name}", db) for name in names}
+        tables = {name: pd.read_sql(f"SELECT * FROM {name}", db) for name in names if name != "snapshots"}
     return {
         n: t.drop(columns=["at", "patient", "case_id"], errors="ignore").to_csv() for n, t in tables.items()
     }

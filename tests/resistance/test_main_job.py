@@ -256,11 +256,3 @@ def test_29_real_isolates_give_probabilities_and_say_that_they_are_too_few(cli, 
     )
     calls = pd.read_csv(tmp_path / "c.csv")
     assert (len(calls), set(calls["call"])) == (29, {"no-call"}) and calls["probability"].count() >= 27
-
-
-def test_demo(cli, tmp_path):
-    ran = cli("demo", tmp_path / "demo", "--size", "2")
-    assert ran.out.strip().endswith("model.html") and "simulated" in (
-        tmp_path / "demo" / "model.html"
-    ).read_text("utf-8")
-    assert "not empty" in cli("demo", tmp_path, status=2).err

@@ -49,7 +49,7 @@ def test_fast_networks_learn_each_modes_own_correlation(model):
     rng, labels = np.random.default_rng(0), np.arange(1_024) % 2
     shared = rng.normal(0, 0.9, len(labels))
     X = np.column_stack([shared, shared, shared * (1 - 2 * labels)]) + rng.normal(0, 0.44, (len(labels), 3))
-    drawn = drawn_after_training(Settings.of(model), X, labels, 40, 1_000)
+    drawn = drawn_after_training(Settings.of(model), X, labels, 150 if model == "gan" else 40, 1_000)
     for rows, sign in zip(drawn, (1, -1), strict=True):
         assert np.corrcoef(rows.T)[0, 1:] == pytest.approx([0.81, sign * 0.81], abs=0.15)
         assert rows.std(axis=0) == pytest.approx([1, 1, 1], abs=0.25)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from maldiscope.cli import daily, lab, models, screen, spectra, synth, validate
+from maldiscope.cli import daily, demo, lab, models, screen, spectra, synth, validate
 from maldiscope.cli.output import say
 from maldiscope.errors import MaldiscopeError
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": models.demo,
+    "demo": demo.demo,
     "ingest": lab.ingest,
     "status": lab.status,
     "train": models.train,

@@ -1,4 +1,4 @@
-"""Commands that make and use models: demo, train, predict and explain."""
+"""Commands that make and use models: train, predict and explain."""
 
 from collections import Counter
 from pathlib import Path
@@ -26,44 +26,9 @@ from maldiscope.cli.output import note, say, say_json, say_table, show_progress
 from maldiscope.errors import InputError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from maldiscope.workflows.train import Trained
 
 Source = Annotated[Path, Argument(metavar="LAB|MODEL", help="A lab's folder, or a model's file.")]
-
-
-def demo(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A new folder.")],
-    size: Annotated[float, Option(min=2, help="Isolates a month of each species at each site.")] = 20,
-    seed: Seed = 0,
-    jobs: Jobs = None,
-    json: Json = False,
-) -> None:
-    """Simulate a hospital, and run the whole workflow on it."""
-    from maldiscope.workflows import demo as workflow
-
-    with show_progress() as progress:
-        made = workflow.demo(
-            folder,
-            isolates_per_month=size,
-            seed=seed,
-            jobs=jobs,
-            progress=progress,
-            announce=lambda text: say(text, err=True),
-        )
-    if json:
-        say_json(
-            {
-                "simulated": True,
-                "models": list(map(_summary, made.trained)),
-                "calls": _count_calls(made.calls),
-                "report": made.report,
-            }
-        )
-        return
-    _tell_models(made.trained)
-    say(f"Simulated calls: {_calls_in_words(made.calls)}.\nOpen the report: {made.report}")
 
 
 def train(
@@ -139,6 +104,7 @@ def predict(
     json: Json = False,
 ) -> None:
     """Call each spot R, S or no-call, with its probability."""
+    from maldiscope.resistance.predicting import count_calls
     from maldiscope.workflows import predict as workflow
 
     with show_progress() as progress:
@@ -152,15 +118,15 @@ def predict(
             progress=progress,
         )
     note(calls.attrs["notes"])
+    counts = count_calls(calls)
     if json:
-        say_json(
-            {"calls": calls.to_dict("records"), "counts": _count_calls(calls), "notes": calls.attrs["notes"]}
-        )
+        say_json({"calls": calls.to_dict("records"), "counts": counts, "notes": calls.attrs["notes"]})
     else:
         if not output:
             shown = ["sample", "spot", "species", "drug", "probability", "call", "predictive_value", "reason"]
             say_table(shown, calls[shown].itertuples(index=False))
-        say(f"{_calls_in_words(calls)}{f'; written to {output}' if output else ''}.")
+        words = ", ".join(f"{count:,} {call}" for call, count in counts.items())
+        say(f"{words}{f'; written to {output}' if output else ''}.")
         for reason, count in Counter(
             text.partition(" (correlation")[0] for text in calls["reason"] if text
         ).most_common(5):
@@ -274,14 +240,3 @@ def _tell_models(trained: list["Trained"]) -> None:
         elif None in (model.thresholds.s_below, model.thresholds.r_above):
             call, lacking = ("S", "resistant") if model.thresholds.s_below is None else ("R", "susceptible")
             say(f"{model.title} never calls {call}: it has too few {lacking} patients to bound that error.")
-
-
-def _count_calls(calls: "pd.DataFrame") -> dict[str, int]:
-    return {
-        call: int(((calls["call"] == call) & (calls["spot"] != "combined")).sum())
-        for call in ("R", "S", "no-call")
-    }
-
-
-def _calls_in_words(calls: "pd.DataFrame") -> str:
-    return ", ".join(f"{count:,} {call}" for call, count in _count_calls(calls).items())

@@ -14,6 +14,8 @@ from maldiscope.spectra.steps import Given
 MIN_PATIENTS = 45
 """Patients that each class needs before a pair is eligible: the fewest that can bound an error at 5%."""
 
+SIMULATED = "Simulated data: this shows that the method works, not clinical accuracy."
+
 _TEXT_FACTS = ("sample", "isolate", "patient", "case", "site", "species", "instrument", "run", "spot", "path")
 
 
@@ -117,7 +119,7 @@ class Cohort:
         """What must be said beside any figure from this cohort."""
         caveats = []
         if self.simulated:
-            caveats.append("Simulated data: this shows that the method works, not clinical accuracy.")
+            caveats.append(SIMULATED)
         if unknown := int(self.facts["patient"].isna().sum()):
             caveats.append(
                 f"{unknown:,} of {len(self):,} spectra have no patient id, so one patient's strain can be "

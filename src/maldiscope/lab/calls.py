@@ -16,12 +16,9 @@ def known_keys(db: sqlite3.Connection, keys: Iterable[str]) -> set[str]:
 
 
 def record(db: sqlite3.Connection, row: Mapping[str, Any]) -> None:
-    """Store a call, in the place of an earlier one with its key and drug, and mark its run as unreported."""
+    """Store a call, in the place of an earlier one with its key and drug."""
     db.execute("DELETE FROM calls WHERE key = ? AND drug = ?", (row["key"], row["drug"]))
     insert(db, "calls", at=now(), **row)
-    db.execute(
-        "INSERT INTO unreported VALUES (?, 1) ON CONFLICT DO UPDATE SET version = version + 1", (row["run"],)
-    )
 
 
 def find(db: sqlite3.Connection, most: int = -1, **equal: object) -> list[dict[str, Any]]:

@@ -55,6 +55,7 @@ CREATE TABLE spectra (
 );
 CREATE INDEX spectra_by_sample ON spectra (sample);
 CREATE INDEX spectra_by_time ON spectra (acquired_at);
+CREATE INDEX spectra_by_import ON spectra (import_id);
 
 CREATE TABLE intensities (
     spectrum_id INTEGER PRIMARY KEY REFERENCES spectra ON DELETE CASCADE,
@@ -93,6 +94,7 @@ CREATE TABLE entries (
     kept TEXT NOT NULL
 );
 CREATE INDEX entries_by_sample ON entries (sample);
+CREATE INDEX entries_by_import ON entries (import_id);
 
 -- Every result that has arrived, replaced ones included. Its import says when it arrived.
 CREATE TABLE results (
@@ -105,18 +107,22 @@ CREATE TABLE results (
     tested_at TEXT
 );
 CREATE INDEX results_by_entry ON results (entry_id);
+CREATE INDEX results_by_import ON results (import_id);
 
 -- Keyed hashes of erased patients and spectra, so that the next export does not bring them back.
 CREATE TABLE erased (mark TEXT PRIMARY KEY) WITHOUT ROWID;
 
 -- A model's file is in the folder models/. The species classifier has neither species nor drug.
+-- promotion is the order in which models became active, and suspended says why one's calls are withheld.
 CREATE TABLE models (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     at TEXT NOT NULL,
     species TEXT,
     drug TEXT,
     file TEXT NOT NULL,
-    active INTEGER NOT NULL
+    active INTEGER NOT NULL,
+    promotion INTEGER,
+    suspended TEXT
 );
 
 CREATE TABLE audit (
@@ -125,4 +131,75 @@ CREATE TABLE audit (
     action TEXT NOT NULL,
     sample TEXT,
     detail TEXT NOT NULL
+);
+
+-- Each call as it was reported. The key names the spot, so that none is reported twice.
+CREATE TABLE calls (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    key TEXT NOT NULL,
+    spectrum_id INTEGER REFERENCES spectra ON DELETE CASCADE,
+    at TEXT NOT NULL,
+    acquired_at TEXT,
+    day TEXT NOT NULL,
+    run TEXT NOT NULL,
+    log_odds REAL,
+    sample TEXT NOT NULL,
+    spot TEXT NOT NULL,
+    path TEXT NOT NULL,
+    species TEXT NOT NULL,
+    drug TEXT NOT NULL,
+    probability REAL,
+    call TEXT NOT NULL,
+    predictive_value REAL,
+    reason TEXT NOT NULL,
+    model TEXT NOT NULL,
+    note TEXT NOT NULL,
+    UNIQUE (key, drug)
+);
+CREATE INDEX calls_by_day ON calls (day);
+CREATE INDEX calls_by_run ON calls (run);
+CREATE INDEX calls_by_sample ON calls (sample);
+CREATE INDEX calls_by_spectrum ON calls (spectrum_id);
+
+-- Runs whose files are behind their calls; each change raises the version.
+CREATE TABLE unreported (run TEXT PRIMARY KEY, version INTEGER NOT NULL);
+CREATE TRIGGER call_made AFTER INSERT ON calls BEGIN
+    INSERT INTO unreported VALUES (new.run, 1) ON CONFLICT DO UPDATE SET version = version + 1; END;
+CREATE TRIGGER call_erased AFTER DELETE ON calls BEGIN
+    INSERT INTO unreported VALUES (old.run, 1) ON CONFLICT DO UPDATE SET version = version + 1; END;
+
+-- The folders and files under a watched folder, as they last looked. Times are seconds since 1970.
+CREATE TABLE watched (
+    id INTEGER PRIMARY KEY,
+    root TEXT NOT NULL,
+    path TEXT NOT NULL,
+    kind TEXT NOT NULL CHECK (kind IN ('folder', 'spot', 'file')),
+    depth INTEGER NOT NULL,
+    look TEXT NOT NULL,
+    changed REAL NOT NULL,
+    pending INTEGER NOT NULL,
+    UNIQUE (root, path)
+);
+CREATE INDEX watched_pending ON watched (root) WHERE pending;
+CREATE INDEX watched_recent ON watched (root, changed);
+CREATE INDEX watched_shallow ON watched (root, depth, changed DESC);
+
+CREATE TABLE alarms (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    date TEXT NOT NULL,
+    cause TEXT NOT NULL,
+    species TEXT,
+    instrument TEXT,
+    mz TEXT NOT NULL,
+    findings TEXT NOT NULL,
+    acknowledged TEXT
+);
+
+-- Results of slow readings as JSON, each with the state of the lab that it describes. It can be emptied.
+CREATE TABLE snapshots (
+    name TEXT PRIMARY KEY,
+    revision TEXT NOT NULL,
+    at TEXT NOT NULL,
+    good_until REAL NOT NULL DEFAULT 0,
+    value TEXT NOT NULL
 );

@@ -32,6 +32,7 @@ class Settings:
         window_days: how far apart the dates of one isolate's spectra and results may be.
         species_merges, drug_merges: the name that each merged name now counts under.
         meaning_of_i: by site, what "I" counts as in tables that are added without saying.
+        calls_folder: where the last `watch` was told to write each run's calls, if not in the lab.
     """
 
     columns: dict[str, str] = field(default_factory=dict)
@@ -44,6 +45,7 @@ class Settings:
     drug_merges: dict[str, str] = field(default_factory=dict)
     breakpoints: tuple[Breakpoint, ...] = ()
     meaning_of_i: dict[str, str] = field(default_factory=dict)
+    calls_folder: str | None = None
 
     def __post_init__(self) -> None:
         check_named(self.columns, self.keep)

@@ -19,7 +19,7 @@ from maldiscope.files import plain
 
 DATABASE = "lab.sqlite"
 KEY = "patient.key"
-MIGRATIONS = ("schema.sql", "daily.sql")
+MIGRATIONS = ("schema.sql",)
 """The scripts that lead from an empty database to each format in turn. Released ones never change."""
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from maldiscope.cohort import SIMULATED
 from maldiscope.reports.explanation import importance_figure, regions_table
 from maldiscope.reports.figures import CLASS_COLOURS, MUTED
 from maldiscope.reports.page import Block, Chart, Heading, Link, Page, Table, Text, Tiles
@@ -12,7 +13,7 @@ from maldiscope.reports.plate import WELL, plate_figure
 from maldiscope.reports.quality import spectrum_figure
 from maldiscope.resistance.calls import NO_CALL
 from maldiscope.resistance.explanation import Explained
-from maldiscope.resistance.predicting import COMBINED
+from maldiscope.resistance.predicting import COMBINED, count_calls
 from maldiscope.spectra import Spectrum
 
 Call = Mapping[str, Any]
@@ -41,11 +42,11 @@ def day_page(
         return Page(f"Runs of {day}", "", [told, *steps], alerts)
     table = pd.DataFrame(calls)
     spots = table[table["spot"] != COMBINED]
-    counts = spots["call"].value_counts()
+    counts = count_calls(table)
     meanings = {"R": "predicted resistant", "S": "predicted susceptible", NO_CALL: "wait for the test"}
     tiles = [("Spots", f"{spots['key'].nunique():,}", f"in {table['run'].nunique():,} runs")]
     blocks: list[Block] = [
-        Tiles(tiles + [(call, f"{counts.get(call, 0):,}", meaning) for call, meaning in meanings.items()])
+        Tiles(tiles + [(call, f"{counts[call]:,}", meaning) for call, meaning in meanings.items()])
     ]
     for run, own in list(spots[spots["spot"].str.fullmatch(WELL)].groupby("run"))[:MOST_PLATES]:
         blocks.append(
@@ -196,5 +197,5 @@ def unmatched_page(status: Mapping[str, Any]) -> Page:
         "Unmatched",
         subtitle,
         [*blocks, *map(Text, status["notes"])],
-        ["Simulated data."] * status["simulated"],
+        [SIMULATED] * status["simulated"],
     )

@@ -116,8 +116,8 @@ def _validation_table(validations: dict[str, Validation]) -> Table:
         for name, v in validations.items()
     ]
     caption = "Intervals come from a bootstrap over patients. " + (
-        "Forward in time, models fitted on the first half and the first three "
-        "quarters of the isolates score the new patients of the next quarter."
+        "Forward in time, models fitted on the earlier isolates (half of them, then three quarters) "
+        "score the new patients who came next."
         if FORWARD in validations
         else "There were too few dated isolates to validate forward in time, which usually gives a lower figure."
     )

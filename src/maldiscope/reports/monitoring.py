@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from plotly import graph_objects as go
 
+from maldiscope.cohort import SIMULATED
 from maldiscope.drift.monitoring.alarms import Alarm
 from maldiscope.drift.monitoring.replay import Health, Monitoring
 from maldiscope.reports.figures import CLASS_COLOURS, COLOURS, GUIDE, MUTED, label, new_figure
@@ -23,9 +24,7 @@ def monitoring_page(found: Monitoring) -> Page:
 def caveats_of(found: Monitoring) -> list[str]:
     """What stands above everything else."""
     suspended = [f"{each.title} makes no calls: {each.suspended}." for each in found.health if each.suspended]
-    return [
-        "Simulated data: this shows that the method works, not clinical accuracy."
-    ] * found.simulated + suspended
+    return [SIMULATED] * found.simulated + suspended
 
 
 def alarm_blocks(alarms: Sequence[Alarm], action: Callable[[Alarm], object] | None = None) -> list[Block]:
@@ -38,8 +37,7 @@ def alarm_blocks(alarms: Sequence[Alarm], action: Callable[[Alarm], object] | No
             alarm.cause,
             alarm.species or alarm.instrument or "all",
             ", ".join(f"{mz:.0f}" for mz in alarm.mz[:5]),
-            "\n".join(alarm.findings[:4])
-            + (f"\nAnd {len(alarm.findings) - 4} more." if alarm.findings[4:] else ""),
+            "\n".join(alarm.findings),
             alarm.next_step,
             f"acknowledged {alarm.acknowledged[:10]}"
             if alarm.acknowledged
@@ -82,12 +80,12 @@ def health_blocks(found: Monitoring) -> list[Block]:
         blocks += [
             Chart(
                 _ranking(health),
-                "By quarter, on new patients. The dotted line is the AUROC at training.",
+                "By quarter, on new patients, with 95% intervals. The dotted line is the AUROC at training.",
                 wide=False,
             ),
             Chart(
                 _errors(health),
-                "Wrong calls by quarter, counted even while calls are withheld. Dotted lines are the limits.",
+                "Wrong calls, counted even while calls are withheld. Dotted lines are the limits.",
                 wide=False,
             ),
         ]
@@ -121,10 +119,8 @@ def _ranking(health: Health) -> go.Figure:
         width=0.3,
         hovertext=[f"{n} results" for n in rows["results"]],
     )
-    for name, column, colour in (("AUROC", "auroc", COLOURS[0]), ("Called", "called", COLOURS[2])):
-        figure.add_scatter(
-            x=rows["quarter"], y=rows[column], name=name, mode="lines+markers", line_color=colour
-        )
+    _add_quarters(figure, rows, "auroc", "AUROC", COLOURS[0])
+    _add_quarters(figure, rows, "called", "Called", COLOURS[2])
     return figure.add_hline(health.auroc, line=GUIDE)
 
 
@@ -137,12 +133,14 @@ def _errors(health: Health) -> go.Figure:
         ("Resistant, called S", "false_s", "R", health.limits[0]),
         ("Susceptible, called R", "false_r", "S", health.limits[1]),
     ):
-        figure.add_scatter(
-            x=rows["quarter"],
-            y=rows[column],
-            name=name,
-            mode="lines+markers",
-            line_color=CLASS_COLOURS[of_class],
-        )
+        _add_quarters(figure, rows, column, name, CLASS_COLOURS[of_class])
         figure.add_hline(limit, line=GUIDE)
-    return figure
+    return figure.update_layout(scattermode="group", scattergap=0.85)
+
+
+def _add_quarters(figure: go.Figure, rows: pd.DataFrame, column: str, name: str, colour: str) -> None:
+    value, low, high = (rows[column + end].astype(float) for end in ("", "_low", "_high"))
+    bars = {"array": high - value, "arrayminus": value - low, "thickness": 1, "width": 0}
+    figure.add_scatter(
+        x=rows["quarter"], y=value, error_y=bars, name=name, mode="lines+markers", line_color=colour
+    )

@@ -29,6 +29,13 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Code:
+    """Commands to copy."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Link:
     """A link, as a table's cell or in a page's menu."""
 
@@ -93,7 +100,7 @@ class Viewer:
     caption: str = ""
 
 
-Block = Heading | Text | Tiles | Table | Chart | Viewer | Link | Button
+Block = Heading | Text | Code | Tiles | Table | Chart | Viewer | Link | Button
 
 
 @dataclass(frozen=True)

@@ -160,6 +160,12 @@ def as_table(rows: Sequence[Row]) -> pd.DataFrame:
     return table.astype(dict.fromkeys(("probability", "predictive_value"), float))
 
 
+def count_calls(table: pd.DataFrame) -> dict[str, int]:
+    """How often each call stands in the rows of single spots."""
+    calls = table.loc[table["spot"] != COMBINED, "call"]
+    return {call: int((calls == call).sum()) for call in ("R", "S", NO_CALL)}
+
+
 def _bare(spot: Spot) -> Spot:
     return replace(spot, features={})
 

@@ -67,14 +67,12 @@ def contest(
         new.areas(weights * w)[0] - old.areas(weights * w)[0]
         for w in bootstrap_weights(cohort.groups()[rows])
     ]
+    difference = Estimate.from_draws(after - before, np.concatenate(draws))
     if after < before - margin:
         promoted, verdict = False, f"its AUROC is lower by more than the margin of {margin:g}"
-    elif challenger.withheld and not (champion.withheld or suspended):
-        promoted, verdict = False, f"the champion makes calls, and {challenger.withheld}"
+    elif challenger.withheld and not (champion.withheld or suspended or difference.low > 0):
+        promoted, verdict = False, f"it would make no calls, because {challenger.withheld}"
     else:
-        promoted, verdict = (
-            True,
-            "its AUROC is no lower" if after >= before else f"its AUROC is within the margin of {margin:g}",
-        )
-    difference = Estimate.from_draws(after - before, np.concatenate(draws))
+        promoted = True
+        verdict = "its AUROC is higher" if after > before else f"its AUROC is within the margin of {margin:g}"
     return Contest(round(weights.sum()), before, after, difference, promoted, verdict)

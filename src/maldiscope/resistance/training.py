@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -44,13 +43,15 @@ def train_model(
     grid: GridName = "quick",
     promise: Promise | None = None,
     selection: Sequence[str] = (),
+    changes: Sequence[date] = (),
     seed: int = 0,
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Model:
     """Train and validate a model. Folds are grouped by patient, and each isolate counts once.
 
-    `selection` records the selectors behind the cohort, so that retraining can apply them again.
+    `selection` records the selectors behind the cohort, so that retraining can apply them again. `changes`
+    are the days of alarms, after which a model is retrained: no forward test reaches across one.
     """
     chosen, examples, promise = get_learner(learner), Examples.of(cohort), promise or Promise()
     if isinstance(chosen, OwnEstimator):
@@ -58,7 +59,7 @@ def train_model(
             "Your own estimator can be validated, but not stored in a model: that would take pickle."
         )
     require_patients(examples, cohort.title, FEWEST_PATIENTS)
-    splits, task = list(_forward_splits(examples, cohort.facts["date"])), f"Training {cohort.title}"
+    splits, task = list(_forward_splits(examples, cohort.facts["date"], changes)), f"Training {cohort.title}"
 
     def fit(rows: Examples, done: int) -> _Fit:
         progress(task, done, len(splits) + 1)
@@ -69,6 +70,9 @@ def train_model(
             scorer, scale, Thresholds.fit(held_out, rows.y, rows.groups, promise, seed), held_out, cell
         )
 
+    if known := [str(day) for day in changes if splits and cohort.facts["date"].max() > pd.Timestamp(day)]:
+        note = f"No test forward in time reaches across an alarm ({', '.join(known)}), since retraining follows one."
+        cohort = replace(cohort, notes=(*cohort.notes, note))
     with single_threaded():
         final = fit(examples, 0)
         earlier = [fit(examples.take(before), done) for done, (before, _) in enumerate(splits, 1)]
@@ -140,12 +144,24 @@ def _spread(X: np.ndarray, most: int) -> np.ndarray:
     return X[:: (len(X) - 1) // most + 1]
 
 
-def _forward_splits(examples: Examples, dates: pd.Series) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows before each origin, and the rows of new patients from there to the next. None if they are too few."""
+def _forward_splits(
+    examples: Examples, dates: pd.Series, changes: Sequence[date]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows before each origin, and those of new patients from there to the next origin or change.
+
+    The time after the last change gets an origin of its own, halfway. None if the rows are too few.
+    """
     if dates.notna().mean() < 0.5:
         return
-    origins, splits = [*dates.quantile(FORWARD_ORIGINS, "lower"), pd.Timestamp.max], []
-    for origin, end in pairwise(origins):
+    origins, ends, splits = (
+        list(dates.quantile(FORWARD_ORIGINS, "lower")),
+        sorted(map(pd.Timestamp, changes)),
+        [],
+    )
+    if cuts := [day for day in ends if origins[-1] < day < dates.max()]:
+        origins.append(dates[dates >= cuts[-1]].quantile(0.5, "lower"))
+    for origin in sorted(set(origins)):
+        end = min((day for day in (*origins, *ends) if day > origin), default=pd.Timestamp.max)
         before = np.flatnonzero(dates < origin)
         later = np.flatnonzero(
             (dates >= origin) & (dates < end) & ~np.isin(examples.groups, examples.groups[before])

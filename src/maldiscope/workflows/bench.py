@@ -99,7 +99,7 @@ def upload(lab: Lab, file: Path, site: str | None = None, jobs: int | None = Non
             runs |= {item.run for item in batch}
     if not runs:
         raise nothing_usable(rejected)
-    report_runs(lab, lab.folder / "calls")
+    report_runs(lab)
     snapshots.status(lab.store, brief=True, fresh=True)
     with lab.store.reading() as db:
         days = [call["day"] for run in runs for call in calls.find(db, 1, run=run)]

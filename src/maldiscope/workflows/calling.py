@@ -103,15 +103,20 @@ def as_reported(call: dict[str, Any]) -> dict[str, Any]:
     return {name: call[name] for name in REPORTED}
 
 
-def report_runs(lab: Lab, folder: Path) -> list[Path]:
-    """Write a CSV and a JSON file for each run with new calls. Each holds all of its run's calls."""
+def calls_folder(lab: Lab) -> Path:
+    """Where each run's files go, whether its calls come from `watch` or from an upload."""
+    return Path(lab.settings().calls_folder or lab.folder / "calls").absolute()
+
+
+def report_runs(lab: Lab) -> list[Path]:
+    """Write a CSV and a JSON file for each run whose calls have changed. Each holds all of its run's calls."""
     written = []
     with lab.store.reading() as db:
         runs = db.execute("SELECT run, version FROM unreported").fetchall()
     for run, version in runs:
         with lab.store.reading() as db:
             rows = list(map(as_reported, calls.find(db, run=run)))
-        name = re.sub(r"[^\w-]", "_", run)[:80]
+        folder, name = calls_folder(lab), re.sub(r"[^\w-]", "_", run)[:80]
         name += "" if name == run and run else f"-{hashlib.sha256(run.encode()).hexdigest()[:8]}"
         write_text(folder / f"{name}.json", json.dumps({"run": run, "calls": rows}, indent=1))
         written.append(write_csv(folder / f"{name}.csv", REPORTED, (row.values() for row in rows)))

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from maldiscope.compute import Progress, silent
+from maldiscope.drift.monitoring.alarms import days_of_change
 from maldiscope.errors import InputError, NotEnoughDataError
 from maldiscope.files import PathLike
 from maldiscope.lab import Lab
@@ -90,6 +91,7 @@ def retrain(
             "learner": facts.learner,
             "grid": facts.grid,
             "selection": facts.selection,
+            "changes": days_of_change(alarms, champion.species),
         }
         challenger = train_model(
             cohort, promise=champion.promise, seed=seed, jobs=jobs, progress=progress, **settings

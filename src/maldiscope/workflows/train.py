@@ -1,5 +1,6 @@
 """Train models on a cohort, or on a lab, where they become the active ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, overload
@@ -8,6 +9,7 @@ import pandas as pd
 
 from maldiscope.cohort import Cohort, Where
 from maldiscope.compute import Progress, silent, single_threaded
+from maldiscope.drift.monitoring.alarms import Alarm, days_of_change
 from maldiscope.errors import InputError
 from maldiscope.files import PathLike
 from maldiscope.lab import Lab
@@ -74,13 +76,14 @@ def train(  # type: ignore[misc]
     )
     promise = Promise(max_false_s, max_false_r, confidence)
 
-    def fit(cohort: Cohort) -> Model:
+    def fit(cohort: Cohort, alarms: Sequence[Alarm] = ()) -> Model:
         return train_model(
             cohort,
             learner=learner,
             grid=grid,
             promise=promise,
             selection=lasting,
+            changes=days_of_change(alarms, cohort.species),
             seed=seed,
             jobs=jobs,
             progress=progress,
@@ -98,7 +101,10 @@ def train(  # type: ignore[misc]
             )
         reading = Reading.of(lab.store)
         models = [
-            fit(lab.cohort_of(reading.choose(*pair, recipe or (chosen.recipe,), where), jobs, progress))
+            fit(
+                lab.cohort_of(reading.choose(*pair, recipe or (chosen.recipe,), where), jobs, progress),
+                lab.alarms(),
+            )
             for pair in pairs
         ]
         # The classifier goes in first: a model must never be active while its species cannot be recognised.

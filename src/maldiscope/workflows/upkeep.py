@@ -12,6 +12,7 @@ from maldiscope.lab.settings import Settings, read_id_map
 from maldiscope.lab.store import audit
 from maldiscope.results.breakpoints import read_breakpoints
 from maldiscope.results.names import species_name
+from maldiscope.workflows.calling import report_runs
 from maldiscope.workflows.ingest import meaning_of_i, number_kind
 
 
@@ -119,12 +120,15 @@ def forget(
     import_number: int | None = None,
 ) -> dict[str, int]:
     """Erase a patient for good, or take back an import. Returns how many `spectra` and `results` went."""
-    store = Lab.open(lab).store
+    lab = Lab.open(lab)
     if patient and import_number is None:
-        return upkeep.forget_patient(store, patient, site)
-    if import_number is not None and not patient:
-        return upkeep.forget_import(store, import_number)
-    raise InputError("Give either --patient ID or --import NUMBER.")
+        gone = upkeep.forget_patient(lab.store, patient, site)
+    elif import_number is not None and not patient:
+        gone = upkeep.forget_import(lab.store, import_number)
+    else:
+        raise InputError("Give either --patient ID or --import NUMBER.")
+    report_runs(lab)  # the runs' files lose those calls too
+    return gone
 
 
 def backup(lab: Lab | PathLike, target: PathLike) -> Lab:

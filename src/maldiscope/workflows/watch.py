@@ -10,6 +10,7 @@ from maldiscope.compute import batched
 from maldiscope.errors import InputError, MaldiscopeError, NotEnoughDataError
 from maldiscope.files import PathLike
 from maldiscope.lab import Lab, snapshots
+from maldiscope.lab.settings import Settings
 from maldiscope.lab.spectra import is_placeholder
 from maldiscope.lab.watched import Lookout, Seen, look_at
 from maldiscope.resistance.predicting import is_spot
@@ -31,7 +32,6 @@ class Watcher:
 
     lab: Lab
     lookout: Lookout
-    output: Path
     site: str | None
     patience_s: float
     retraining: bool
@@ -47,10 +47,10 @@ class Watcher:
     def poll(self) -> None:
         """Take in all that is ready, and bring the runs' files up to date."""
         ready, self.waiting = self.lookout.poll()
-        for batch in batched(ready, 192):
+        for batch in [*batched(ready, 192)] or [[]]:
             self._take(batch)
-        for path in report_runs(self.lab, self.output):
-            self.tell(f"Wrote {path}.")
+            for path in report_runs(self.lab):
+                self.tell(f"Wrote {path}.")
 
     def upkeep(self, at_once: bool = False) -> None:
         """The work that grows with the lab, as often as that leaves the loop free for new spots."""
@@ -175,8 +175,11 @@ def watch(
     target = Path(output or lab.folder / "calls").absolute()
     if root in (target, lab.folder.absolute()):
         raise InputError("The watched folder cannot be the lab or the folder for the calls.")
+    with lab.store.writing() as db:
+        before = Settings.load(db)
+        replace(before, calls_folder=str(target) if output else None).save(db, before)
     lookout = Lookout(lab.store, root, settle_s, frozenset(map(str, (target, lab.folder.absolute()))))
-    watcher, trouble = Watcher(lab, lookout, target, site, patience_s, retraining, jobs, tell), None
+    watcher, trouble = Watcher(lab, lookout, site, patience_s, retraining, jobs, tell), None
     if once:
         watcher.poll()
         if watcher.waiting:

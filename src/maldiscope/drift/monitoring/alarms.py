@@ -19,7 +19,7 @@ NEXT_STEPS: dict[Cause, str] = {
     ),
     "performance": "Check that the results are matched and read rightly, then retrain.",
 }
-_SAME_EVENT_DAYS = 120
+_SAME_EVENT_DAYS, _AFTERMATH_DAYS = 120, 365
 _EXPLAINS = {"performance": 0, "prevalence": 1, "population": 2, "instrument": 3, "calibration": 3}
 
 
@@ -30,6 +30,7 @@ class Signal:
     Attributes:
         species: None for a check of an instrument.
         firm: whether it is evidence of its cause, rather than something that another cause brings with it.
+        gradual: whether a peak has crept up in all isolates, as a change of the instrument can make it.
         carriers: for a peak, which of the species' isolates show it.
     """
 
@@ -40,6 +41,7 @@ class Signal:
     instrument: str | None = None
     mz: tuple[float, ...] = ()
     firm: bool = False
+    gradual: bool = False
     carriers: frozenset[int] = frozenset()
 
 
@@ -64,6 +66,13 @@ class Alarm:
     def to_json(self) -> dict[str, object]:
         """The alarm as commands and the API give it."""
         return {**vars(self), "date": str(self.date), "next_step": self.next_step}
+
+
+def days_of_change(alarms: Iterable[Alarm], species: str | None) -> list[date]:
+    """The days of the alarms that a model of this species must learn from. Alignment takes out a mass shift."""
+    return [
+        alarm.date for alarm in alarms if alarm.species in (None, species) and alarm.cause != "calibration"
+    ]
 
 
 def gather(signals: Iterable[Signal]) -> list[Alarm]:
@@ -105,9 +114,10 @@ def _belongs(signal: Signal, event: list[Signal]) -> bool:
     if signal.species is None and lead.species is None:
         return is_recent and signal.instrument == lead.instrument
     if signal.species is None:  # a change of the instrument explains what was seen shortly before it
-        return is_recent and signal.cause == "instrument" and not lead.firm
+        return is_recent and signal.cause == "instrument" and (lead.gradual or not lead.firm)
     if lead.species is None:
-        return lead.cause == "instrument" and not signal.firm
+        is_explained = lead.cause == "instrument" and (signal.gradual or not signal.firm)
+        return is_explained and (signal.date - event[0].date).days <= _AFTERMATH_DAYS
     if signal.species != lead.species:
         return False
     if (

@@ -1,6 +1,7 @@
-"""Peaks that come or go: values of the fingerprint that lie outside all but 1% of the baseline."""
+"""Peaks that come or go: values of the fingerprint that lie beyond a bound more often than in the baseline."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,55 +14,67 @@ FEWEST_IN_BASELINE = 60
 _CHANGED_SHARE = 0.2
 _PEAK_HALF_WIDTH = 0.003
 _TAIL = 0.01
+_SHOWN, _RECENT = 8, 60
+
+
+class _Found(NamedTuple):
+    row: int
+    column: int
+    change: str
+    carried: np.ndarray
 
 
 def peak_signals(
     species: str, mz: np.ndarray, before: np.ndarray, after: np.ndarray, days: pd.Series, per_year: float
 ) -> Iterator[Signal]:
     """Test each fingerprint value, one isolate a patient. `days` says when each row of `after` could be counted."""
-    low, middle, high = np.quantile(before, [_TAIL, 0.5, 1 - _TAIL], axis=0)
-    noise, limit = np.median(high - middle), threshold(2 * len(mz) * per_year, ALPHA)
-    bounds = {
-        "appeared": (1, high + np.maximum(0.25 * (high - middle), 0.5 * noise)),
-        "gone": (-1, low - 0.5 * noise),
-    }
-    weeks, found = week_numbers(days), []
-    for change, (sign, bound) in bounds.items():
-        hits = sign * after > sign * bound
-        usual = np.maximum(((sign * before > sign * bound).sum(axis=0) + 3) / len(before), _TAIL)
-        for column in np.flatnonzero(hits.sum(axis=0) >= 4):
-            evidence = likelihood_ratios(
-                hits[:, column], usual[column], max(_CHANGED_SHARE, min(3 * usual[column], 0.9))
-            )
-            for row, _ in list(spells(evidence, limit, weeks))[:1]:
-                found.append(
-                    (
-                        row,
-                        -abs(after[hits[:, column], column].mean() - middle[column]),
-                        column,
-                        change,
-                        hits[:, column],
-                    )
-                )
-    told: list[int] = []
-    for row, _, column, change, carried in sorted(found, key=lambda each: (days.iloc[each[0]], each[1])):
-        if any(abs(mz[column] / mz[other] - 1) < _PEAK_HALF_WIDTH for other in told):
-            continue
-        told.append(int(column))
-        recent = np.flatnonzero(carried[: row + 1])[-8:]
+    middle, told = np.median(before, axis=0), list[int]()
+
+    def order(found: _Found) -> tuple[pd.Timestamp, float]:
+        return days.iloc[found.row], -abs(after[found.carried, found.column].mean() - middle[found.column])
+
+    for row, column, change, carried in sorted(_changes(before, after, days, per_year), key=order):
         near = np.flatnonzero(np.abs(mz / mz[column] - 1) < _PEAK_HALF_WIDTH)
-        top = float(mz[near[np.abs(after[recent][:, near].mean(axis=0) - middle[near]).argmax()]])
-        finding = (
-            f"A peak at m/z {top:,.0f} has {change} in {len(recent)} "
-            f"of the last {row + 1 - recent[0]} new patients' {species}."
-        )
-        carriers = frozenset(np.flatnonzero(carried).tolist())
+        if np.isin(told, near).any():
+            continue
+        told.append(column)
+        last = np.flatnonzero(carried[: row + 1])[-_SHOWN:]
+        top = float(mz[near[np.abs(after[last][:, near].mean(axis=0) - middle[near]).argmax()]])
         yield Signal(
             days.iloc[row].date(),
             "population",
-            finding,
+            f"A peak at m/z {top:,.0f} has {change} in {len(last)} "
+            f"of the last {row + 1 - last[0]} new patients' {species}.",
             species,
             mz=(round(top, 1),),
             firm=change == "appeared",
-            carriers=carriers,
+            gradual=not _stand_apart(after[last, column], after[max(row - _RECENT, 0) : row + 1, column]),
+            carriers=frozenset(np.flatnonzero(carried).tolist()),
         )
+
+
+def _changes(before: np.ndarray, after: np.ndarray, days: pd.Series, per_year: float) -> Iterator[_Found]:
+    """The first spell of each column beyond each bound. The second bound sees a rare peak become common."""
+    low, middle, upper, high = np.quantile(before, [_TAIL, 0.5, 0.9, 1 - _TAIL], axis=0)
+    slack = 0.5 * np.median(high - middle)
+    bounds = (
+        ("appeared", 1, high + np.maximum(0.25 * (high - middle), slack)),
+        ("appeared", 1, middle + 2.3 * (upper - middle) + slack),
+        ("gone", -1, low - slack),
+    )
+    weeks, limit = week_numbers(days), threshold(len(bounds) * len(middle) * per_year, ALPHA)
+    for change, sign, bound in bounds:
+        hits, counts = sign * after > sign * bound, (sign * before > sign * bound).sum(axis=0)
+        usual = np.maximum((counts + 2 * np.sqrt(counts) + 3) / len(before), _TAIL)
+        for column in np.flatnonzero(hits.sum(axis=0) >= 4):
+            changed = min(usual[column] + _CHANGED_SHARE, 0.9)
+            for row, _ in list(
+                spells(likelihood_ratios(hits[:, column], usual[column], changed), limit, weeks)
+            )[:1]:
+                yield _Found(row, int(column), change, hits[:, column])
+
+
+def _stand_apart(carriers: np.ndarray, recent: np.ndarray) -> bool:
+    """Whether the carriers are a group of their own, not the tail of values that have all crept."""
+    low, middle = np.quantile(recent, [0.16, 0.5])
+    return bool(np.median(carriers) - middle > 4 * (middle - low))

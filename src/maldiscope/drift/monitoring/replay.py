@@ -13,7 +13,7 @@ from maldiscope.drift.monitoring.alarms import Alarm, Signal, gather
 from maldiscope.drift.monitoring.instruments import instrument_signals, yearly
 from maldiscope.drift.monitoring.performance import error_spells, result_signals, score_signals
 from maldiscope.learning.fingerprints import Fingerprinter
-from maldiscope.learning.metrics import auroc
+from maldiscope.learning.metrics import Estimate, areas_with_intervals
 from maldiscope.resistance.calls import NO_CALL
 from maldiscope.resistance.model import Model
 from maldiscope.spectra.steps import SumBins
@@ -180,26 +180,11 @@ def _peak_signals(
 
 
 def _health(model: Model, rows: pd.DataFrame, tested: pd.DataFrame, per_year: float) -> Health:
-    quarters, isolates, of_tested = (
-        [],
-        rows.drop_duplicates("isolate"),
-        period_labels(tested["date"], "quarter"),
-    )
-    for quarter, own in isolates.groupby(period_labels(isolates["date"], "quarter")):
-        results = tested[of_tested == quarter]
-        y = results["resistant"].astype(bool)
-        quarters.append(
-            {
-                "quarter": quarter,
-                "isolates": len(own),
-                "called": (own["call"] != NO_CALL).mean(),
-                "results": len(results),
-                "resistant": y.mean(),
-                "auroc": auroc(y, results["log_odds"]) if min(y.sum(), (~y).sum()) >= 5 else np.nan,
-                "false_s": (results.loc[y, "call"] == "S").mean(),
-                "false_r": (results.loc[~y, "call"] == "R").mean(),
-            }
-        )
+    isolates, tested_in = rows.drop_duplicates("isolate"), period_labels(tested["date"], "quarter")
+    quarters = [
+        {"quarter": quarter} | _figures(own, tested[tested_in == quarter])
+        for quarter, own in isolates.groupby(period_labels(isolates["date"], "quarter"))
+    ]
     open_spells = (
         f"since {first:%Y-%m-%d} it {finding}"
         for finding, first, last in error_spells(model, tested, per_year)
@@ -209,3 +194,25 @@ def _health(model: Model, rows: pd.DataFrame, tested: pd.DataFrame, per_year: fl
     return Health(
         model.name, model.title, model.auroc.value, limits, pd.DataFrame(quarters), next(open_spells, None)
     )
+
+
+def _figures(isolates: pd.DataFrame, tested: pd.DataFrame) -> dict[str, float]:
+    """A quarter's figures, each with the ends of its interval."""
+    y = tested["resistant"].to_numpy(bool)
+    hits = {
+        "called": isolates["call"] != NO_CALL,
+        "false_s": tested.loc[y, "call"] == "S",
+        "false_r": tested.loc[~y, "call"] == "R",
+    }
+    estimates = {
+        name: Estimate.of_share(int(each.sum()), len(each)) for name, each in hits.items() if len(each)
+    }
+    if min(y.sum(), (~y).sum()) >= 5:
+        estimates["auroc"] = areas_with_intervals(
+            y, tested["log_odds"].to_numpy(), tested["group"].to_numpy()
+        )[0]
+    figures = {"isolates": len(isolates), "results": len(y), "resistant": y.mean() if len(y) else np.nan}
+    for name in ("auroc", *hits):
+        found = estimates.get(name, Estimate(np.nan, np.nan, np.nan))
+        figures |= {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
+    return figures

@@ -77,7 +77,7 @@ def _fit_members(examples: Examples, origin: np.ndarray, seed: int) -> list[Line
     from sklearn.linear_model import LogisticRegression
 
     X, y, weights = examples.X, examples.y, examples.weights
-    if y.all() or not y.any():
+    if not (weights[y].any() and weights[~y].any()):
         raise NotEnoughDataError("Each class needs isolates from at least two patients.")
     mean, scale = examples.standardiser()
     Z = ((X - mean) * scale).astype(np.float32)
