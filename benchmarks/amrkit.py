@@ -8,11 +8,17 @@ import time
 from pathlib import Path
 
 from maldiamrkit import MaldiSpectrum
+from maldiamrkit.io import read_spectrum
+
+
+def to_bins(path):
+    return MaldiSpectrum(read_spectrum(path, bruker_source="fid")).preprocess().bin(3)
+
 
 folder = Path(sys.argv[1])
 paths = [fid.parent for fid in folder.rglob("fid")] or list(folder.glob("*.txt"))
-MaldiSpectrum(paths[0]).preprocess().bin(3)
+to_bins(paths[0])
 started = time.perf_counter()
 for path in paths:
-    MaldiSpectrum(path).preprocess().bin(3)
+    to_bins(path)
 print(len(paths), time.perf_counter() - started)

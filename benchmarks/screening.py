@@ -137,8 +137,8 @@ def judged(found: Screening, clone: NewClone) -> dict:
 
 
 @kept
-def screened_clone(run: int, network: str) -> dict:
-    return whole_screen(run, 1, {"default": Network, "plain": PlainNetwork}[network])
+def screened_clone(run: int) -> dict:
+    return whole_screen(run, 1, Network)
 
 
 @kept
@@ -190,12 +190,7 @@ def steady(options):
 
 def clone(options):
     """A resistant clone takes a quarter of the new patients. Its start and its peak vary from run to run."""
-    summarise([screened_clone(run, "default") for run in seeds(options, 0, 20)])
-
-
-def plain(options):
-    """Whether the plain network finds more, on the same hospitals."""
-    summarise([screened_clone(run, name) for run in seeds(options, 0, 3) for name in ("default", "plain")])
+    summarise([screened_clone(run) for run in seeds(options, 0, 20)])
 
 
 def real(options):
@@ -203,4 +198,4 @@ def real(options):
 
 
 if __name__ == "__main__":
-    main(__doc__, steady, clone, plain, real)
+    main(__doc__, steady, clone, real)

@@ -84,7 +84,7 @@ def theirs(name, part):
 def grid(options):
     """Seconds of one core for every cell of the paper's grid on one inner fold. A study runs five such folds."""
     rows = []
-    for name in list(PLAIN)[: options.seeds]:
+    for name in PLAIN:
         with single_threaded():
             own, halves = ours(name), [theirs(name, part) for part in (0, 1)]
         gap = np.abs(
@@ -119,6 +119,7 @@ def grid(options):
         "The paper's grid on simulated spectra",
         table.assign(ratio=table["GridSearchCV, s"] / table["ours, s"]),
     )
+    return table
 
 
 @kept

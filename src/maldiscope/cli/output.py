@@ -12,7 +12,6 @@ from typing import Any
 import typer
 
 from maldiscope.compute import Progress
-from maldiscope.files import plain
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _LOG_EVERY_S = 15
@@ -42,6 +41,8 @@ def say_some(heading: str, lines: Sequence[object], most: int = 20, total: int =
 
 def say_json(payload: Mapping[str, Any]) -> None:
     """Print the one object that --json asks for."""
+    from maldiscope.files import plain
+
     typer.echo(json.dumps(plain(payload), allow_nan=False))
 
 
@@ -59,6 +60,8 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
+
+    from maldiscope.files import plain
 
     def cell(value: object) -> Text:
         value = plain(value)

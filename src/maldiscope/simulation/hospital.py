@@ -105,8 +105,9 @@ class Hospital:
         return pd.DataFrame(rows, columns=columns).join(self.isolates, on="index").drop(columns="index")
 
     def results(self, where: Where = None) -> pd.DataFrame:
-        """The results table: a row for each isolate and drug."""
-        isolates = self.isolates[select(self.isolates, where)]
+        """The results table: a row for each drug and each isolate of the selected spots."""
+        picked = self.spots.loc[select(self.spots, where), "isolate"]
+        isolates = self.isolates[self.isolates["isolate"].isin(picked)]
         drugs = pd.Series(
             [list(results.items()) for results in isolates["results"]], isolates.index
         ).explode()

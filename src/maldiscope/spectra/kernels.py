@@ -195,3 +195,14 @@ def find_peaks(y: np.ndarray, half_window: int, min_ratio: float) -> tuple[np.nd
                 places[count], ratios[count] = i, y[i] / noise[block]
                 count += 1
     return places[:count].copy(), ratios[:count].copy()
+
+
+@kernel
+def sum_and_ties(y: np.ndarray) -> tuple[float, int]:
+    """The sum of the values, and how many of them equal the largest."""
+    top, total, ties = y[0], 0.0, 0
+    for i in range(len(y)):
+        top, total = max(top, y[i]), total + y[i]
+    for i in range(len(y)):
+        ties += y[i] == top
+    return total, ties

@@ -89,11 +89,11 @@ def assess(spectrum: Spectrum) -> Quality:
         ratios = np.empty(0)
     y, facts, raw = spectrum.intensity, spectrum.acquisition, not spectrum.steps
     age = facts.acquired_at - facts.calibrated_at if facts.acquired_at and facts.calibrated_at else None
-    at_top = int(np.count_nonzero(y == y.max()))
+    total, at_top = kernels.sum_and_ties(y)
     return Quality(
         peaks=len(ratios),
         signal_to_noise=float(np.sort(ratios)[-10:].mean()) if len(ratios) else 0.0,
-        total_intensity=float(y.sum(dtype=np.float64)) if raw else None,
+        total_intensity=total if raw else None,
         mz_from=float(spectrum.mz[0]),
         mz_to=float(spectrum.mz[-1]),
         saturated_points=(at_top if at_top > 1 else 0) if raw else None,

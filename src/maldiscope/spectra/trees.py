@@ -45,9 +45,17 @@ class Tree:
         return file
 
     def read(self, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
-        """The file's content."""
-        with self.open(path, limit) as file:
-            return file.read()
+        """The file's content, in as few system calls as can be: each one hands the GIL to another thread."""
+        handle = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            if (size := os.fstat(handle).st_size) > limit:
+                raise too_large(limit)
+            content = os.read(handle, size)
+            while len(content) < size and (more := os.read(handle, size - len(content))):
+                content += more
+            return content
+        finally:
+            os.close(handle)
 
     def parts(self, path: str) -> list[str]:
         """The names from the root down to `path`."""
@@ -96,6 +104,10 @@ class ZipTree(Tree):
             return self._archive.open(self._members[path])
         except NotImplementedError as error:
             raise InputError(f"is packed in a way that cannot be read ({error}). Unpack it first.") from error
+
+    def read(self, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
+        with self.open(path, limit) as file:
+            return file.read()
 
     def parts(self, path: str) -> list[str]:
         return [self._root, *path[len(self._root) :].split("/")[1:]]
