@@ -8,7 +8,7 @@ import pytest
 import maldiscope
 from maldiscope.files import write_csv
 from maldiscope.resistance.renewal import why_due
-from maldiscope.simulation import CalibrationShift
+from maldiscope.simulation import CalibrationShift, Hospital
 
 
 def receive(lab, hospital, tmp_path, where="date>=2023", results=None):
@@ -35,6 +35,20 @@ def test_steady_months_raise_nothing_and_a_shift_needs_no_results(hospital, lab,
     receive(lab, shifted, tmp_path, results=shifted.results("date=2023-01..2023-04"))
     (alarm,) = maldiscope.monitor(lab).alarms
     assert alarm.cause == "calibration" and date(2023, 5, 1) <= alarm.date < date(2023, 6, 15)
+
+
+def test_retraining_one_species_raises_no_alarm_anew(tmp_path):
+    events, lab = (CalibrationShift("2022-09-01"),), tmp_path / "lab"
+    both = Hospital(
+        seed=1, months=11, isolates_per_month=30, species=("sau", "kpn"), sites=("A",), events=events
+    )
+    receive(lab, both, tmp_path, "date>=2022")
+    maldiscope.train(lab, until="2022-06")
+    (alarm,) = maldiscope.monitor(lab).alarms
+    maldiscope.train(lab, species="sau", drug="OXA")
+    assert [(each.date, each.cause) for each in maldiscope.monitor(lab).alarms] == [
+        (alarm.date, "calibration")
+    ]
 
 
 def test_errors_over_twice_the_limit_stop_the_calls_once_the_results_have_come(hospital, lab, tmp_path):

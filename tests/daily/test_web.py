@@ -142,7 +142,8 @@ def test_from_an_upload_to_a_well_to_its_explanation(browser, lab, zipped):
         page.locator(".chart .textpoint").first.click(force=True)
         page.wait_for_url("**/calls/*")
         assert page.locator(".chart .main-svg").count() and "Why" in page.inner_text("main")
-        page.go_back()
+        page.fill("input[type=search]", HOSTILE)
+        page.keyboard.press("Enter")
         page.get_by_role("link", name=HOSTILE).first.click()
         assert page.inner_text("h1") == HOSTILE and page.title().startswith(HOSTILE)
         assert page.locator("img").count() == 0
@@ -155,5 +156,5 @@ def test_an_alarm_is_acknowledged_with_a_click(browser, drifted, tmp_path):
         assert page.locator(".chart.js-plotly-plot").count() == 4
         page.click("text=Alarms (1)")
         page.click("button")
-        page.wait_for_selector("td:has-text('acknowledged')")
+        page.wait_for_selector("text=acknowledged on")
     assert lab.alarms()[0].acknowledged

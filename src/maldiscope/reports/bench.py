@@ -1,6 +1,7 @@
 """The pages for the bench: a day's runs, one isolate, and what is unmatched."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from maldiscope.cohort import SIMULATED
 from maldiscope.reports.explanation import importance_figure, regions_table
 from maldiscope.reports.figures import CLASS_COLOURS, MUTED
-from maldiscope.reports.page import Block, Chart, Heading, Link, Page, Table, Text, Tiles
+from maldiscope.reports.page import Badge, Block, Chart, Heading, Link, Page, Table, Text, Tiles
 from maldiscope.reports.plate import WELL, plate_figure
 from maldiscope.reports.quality import spectrum_figure
 from maldiscope.resistance.calls import NO_CALL
@@ -37,14 +38,14 @@ def day_page(
     ]
     if not calls:
         told = Text(
-            "There are no calls for this day. They come from `maldiscope watch`, or from a run that you upload."
+            "There are no calls for this day. They come from a watched folder, or from a run that you upload."
         )
-        return Page(f"Runs of {day}", "", [told, *steps], alerts)
+        return Page(f"Runs of {day}", "", [told], alerts, steps)
     table = pd.DataFrame(calls)
     spots = table[table["spot"] != COMBINED]
     counts = count_calls(table)
     meanings = {"R": "predicted resistant", "S": "predicted susceptible", NO_CALL: "wait for the test"}
-    tiles = [("Spots", f"{spots['key'].nunique():,}", f"in {table['run'].nunique():,} runs")]
+    tiles = [("Spots", f"{spots['key'].nunique():,}", "each gets a call for each drug")]
     blocks: list[Block] = [
         Tiles(tiles + [(call, f"{counts[call]:,}", meaning) for call, meaning in meanings.items()])
     ]
@@ -60,8 +61,9 @@ def day_page(
     return Page(
         f"Runs of {day}",
         "",
-        [*blocks, _calls_table(ordered.to_dict("records")), *steps],
+        [*blocks, _calls_table(ordered.to_dict("records"))],
         [*alerts, *_cautions(calls)],
+        steps,
     )
 
 
@@ -94,7 +96,7 @@ def _calls_table(calls: Sequence[Call]) -> Table:
             c["spot"],
             c["species"],
             c["drug"],
-            c["call"],
+            Badge(c["call"]),
             _percent(c["probability"]),
             _percent(c["predictive_value"]),
             c["reason"].partition(":")[0] if pd.notna(c["probability"]) else c["reason"],
@@ -125,7 +127,7 @@ def _percent(share: float | None) -> str:
 def _cautions(calls: Sequence[Call]) -> list[str]:
     notes = " ".join(call["note"] for call in calls).lower()
     cautions = {
-        "simulated": "Simulated data: these are not patients' isolates, or not a real model.",
+        "simulated": SIMULATED,
         "older than six": "A model is older than six months. Retrain it.",
     }
     return [caution for word, caution in cautions.items() if word in notes]
@@ -158,16 +160,42 @@ def isolate_page(
             Chart(figure, caption),
             regions_table(explained.explanation, 5, signed=True),
         ]
-    blocks += [
-        Text(" ".join(filter(None, (call["model"] and f"Model {call['model']}.", call["note"])))),
-        Link(f"← Runs of {call['day']}", f"/?day={call['day']}"),
-    ]
+    blocks.append(Text(" ".join(filter(None, (call["model"] and f"Model {call['model']}.", call["note"])))))
     return Page(
         call["sample"] or "No name",
         f"{call['species']}; spot {call['spot'] or '–'} of run {call['run']}",
         blocks,
         _cautions([call]),
+        [Link(f"← Runs of {call['day']}", f"/?day={call['day']}")],
     )
+
+
+def sample_page(sample: str, calls: Sequence[Call]) -> Page:
+    """Every call for a lab number, by day: lab numbers can recur."""
+    blocks: list[Block] = []
+    for day, own in groupby(reversed(calls), lambda call: call["day"]):
+        blocks += [Heading(day), _calls_table(list(own)[::-1])]
+    return Page(sample, "", blocks or [Text("No call has been made for this lab number.")], _cautions(calls))
+
+
+def models_table(models: Sequence[Mapping[str, Any]]) -> Block:
+    """The active models."""
+    rows = [
+        (
+            f"{each['species']}, {each['drug']}",
+            each["last_date"],
+            each["isolates"],
+            each["auroc"],
+            "suspended"
+            if each["suspended"]
+            else "makes calls"
+            if each["makes_calls"]
+            else "probabilities only",
+        )
+        for each in models
+    ]
+    columns = ["Model", "Trained on data until", "Isolates", "AUROC at training", "State"]
+    return Table(pd.DataFrame(rows, columns=columns)) if rows else Text("There is no model yet.")
 
 
 def unmatched_page(status: Mapping[str, Any]) -> Page:
@@ -187,7 +215,7 @@ def unmatched_page(status: Mapping[str, Any]) -> Page:
                 columns=lambda column: column.replace("_", " ").capitalize()
             )
             more = (
-                f"The first {len(rows)}; `maldiscope status --json` lists them all."
+                f"The first {len(rows)}; the command status lists them all."
                 if status["totals"][name] > len(rows)
                 else ""
             )

@@ -87,7 +87,8 @@ def importance_figure(
     height = regions["importance" if spectrum is None else "contribution"]
     towards_r = regions["effect"] == "higher in R" if spectrum is None else height > 0
     colours = np.where(towards_r, CLASS_COLOURS["R"], CLASS_COLOURS["S"])
-    names = [f"{each:,.0f}" if i < 5 else "" for i, each in enumerate(regions["mz"])]
+    tops, room = regions["mz"].to_numpy(), (mz[-1] - mz[0]) / 24  # a label is left out where it would overlap
+    names = [f"{top:,.0f}" * bool(i < 6 and (abs(tops[:i] - top) > room).all()) for i, top in enumerate(tops)]
     figure.add_bar(
         x=regions["mz"],
         y=height,

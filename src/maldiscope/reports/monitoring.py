@@ -10,7 +10,7 @@ from maldiscope.cohort import SIMULATED
 from maldiscope.drift.monitoring.alarms import Alarm
 from maldiscope.drift.monitoring.replay import Health, Monitoring
 from maldiscope.reports.figures import CLASS_COLOURS, COLOURS, GUIDE, MUTED, label, new_figure
-from maldiscope.reports.page import Block, Chart, Heading, Page, Table, Text
+from maldiscope.reports.page import Block, Button, Card, Chart, Heading, Page, Text
 
 
 def monitoring_page(found: Monitoring) -> Page:
@@ -27,33 +27,20 @@ def caveats_of(found: Monitoring) -> list[str]:
     return [SIMULATED] * found.simulated + suspended
 
 
-def alarm_blocks(alarms: Sequence[Alarm], action: Callable[[Alarm], object] | None = None) -> list[Block]:
+def alarm_blocks(
+    alarms: Sequence[Alarm], action: Callable[[Alarm], str | Button] = lambda _: ""
+) -> list[Block]:
     """The alarms, newest first. `action` gives what to show for one that is not acknowledged."""
-    if not alarms:
-        return [Text("There is no alarm.")]
-    rows = [
-        (
-            str(alarm.date).replace("-", "\u2011"),
-            alarm.cause,
-            alarm.species or alarm.instrument or "all",
-            ", ".join(f"{mz:.0f}" for mz in alarm.mz[:5]),
-            "\n".join(alarm.findings),
-            alarm.next_step,
-            f"acknowledged {alarm.acknowledged[:10]}"
-            if alarm.acknowledged
-            else action(alarm)
-            if action
-            else "open",
+    cards: list[Block] = [
+        Card(
+            f"{alarm.date}: {alarm.cause}, {alarm.species or alarm.instrument or 'all species'}",
+            alarm.findings,
+            f"Next: {alarm.next_step}",
+            f"acknowledged on {alarm.acknowledged[:10]}" if alarm.acknowledged else action(alarm),
         )
         for alarm in reversed(alarms)
     ]
-    return [
-        Table(
-            pd.DataFrame(
-                rows, columns=["Date", "Cause", "Where", "m/z", "What was seen", "Next step", "State"]
-            )
-        )
-    ]
+    return cards or [Text("There is no alarm.")]
 
 
 def health_blocks(found: Monitoring) -> list[Block]:

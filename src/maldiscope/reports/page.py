@@ -53,6 +53,23 @@ class Button:
 
 
 @dataclass(frozen=True)
+class Badge:
+    """A call, in its colour."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Card:
+    """One event: what was seen, what to do, and its state or a button."""
+
+    title: str
+    lines: Sequence[str]
+    advice: str
+    state: str | Button
+
+
+@dataclass(frozen=True)
 class Tiles:
     """Headline figures, each as (label, value, detail)."""
 
@@ -72,7 +89,7 @@ class Table:
         return [[self._cell(value) for value in row] for row in self.frame.itertuples(index=False)]
 
     def _cell(self, value: object) -> tuple[object, bool]:
-        if isinstance(value, Link | Button):
+        if isinstance(value, Link | Badge):
             return value, False
         if pd.isna(value):
             return "–", False
@@ -100,17 +117,18 @@ class Viewer:
     caption: str = ""
 
 
-Block = Heading | Text | Code | Tiles | Table | Chart | Viewer | Link | Button
+Block = Heading | Text | Code | Card | Tiles | Table | Chart | Viewer | Link | Button
 
 
 @dataclass(frozen=True)
 class Page:
-    """A report. `caveats` stand above everything else. All text is escaped."""
+    """A report. `links` stand under its title, and `caveats` above all its blocks. All text is escaped."""
 
     title: str
     subtitle: str
     blocks: Sequence[Block]
     caveats: Sequence[str] = ()
+    links: Sequence[Link] = ()
 
     def html(self, menu: Sequence[Link] = ()) -> str:
         """The page as one self-contained document; or, with a server's `menu`, as one that loads plotly from it."""

@@ -15,7 +15,7 @@ from maldiscope.drift.screening.summary import describe_region
 from maldiscope.drift.screening.timeline import span_name
 from maldiscope.reports import screening_figures as figures
 from maldiscope.reports.figures import roc_figure
-from maldiscope.reports.page import Block, Chart, Heading, Page, Table, Text, Tiles
+from maldiscope.reports.page import Block, Chart, Code, Heading, Page, Table, Text, Tiles
 
 _PANELS_A_FIGURE, _MOST_PANELS, _MOST_DENSITIES = 6, 60, 30
 
@@ -54,7 +54,7 @@ def _summary(found: Screening) -> Iterator[Block]:
     yield Tiles(tiles)
     yield from map(Text, found.summary)
     if found.command:
-        yield Text(found.command, alert=True)
+        yield Code(found.command)
 
 
 def _breaks(found: Screening) -> Iterator[Block]:

@@ -256,7 +256,7 @@ def _warnings(tables: dict[str, pd.DataFrame], models: dict[str, Generator]) -> 
 def _figure(value: float, sd: float, decimals: int) -> str | None:
     if pd.isna(value):
         return None
-    return f"{value:.{decimals}f}" + ("" if pd.isna(sd) else f" ± {sd:.{decimals}f}")
+    return f"{value:.{decimals}f}" + ("" if pd.isna(sd) else f"\u00a0±\u00a0{sd:.{decimals}f}")
 
 
 def _cost(name: str, model: Generator, sample_seconds: float) -> dict[str, Any]:

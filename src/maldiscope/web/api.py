@@ -36,6 +36,11 @@ def api_routes(lab: Lab, max_upload_bytes: int, site: str | None) -> APIRouter:
         found = bench.day_of_calls(lab, day)
         return vars(found) | {"calls": list(map(as_reported, found.calls))}
 
+    @routes.get("/samples")
+    def find(sample: str) -> dict[str, Any]:
+        """Every call for a lab number, oldest first."""
+        return {"calls": list(map(as_reported, bench.calls_of_sample(lab, sample)))}
+
     @routes.get("/calls/{number}")
     def call(number: Number) -> dict[str, Any]:
         """One call with its raw spectrum and the regions behind it."""
@@ -52,7 +57,7 @@ def api_routes(lab: Lab, max_upload_bytes: int, site: str | None) -> APIRouter:
         """The active models, and each one's health by quarter as the monitor last found it."""
         found = last_monitoring(lab)
         health = [each.to_json() for each in (found.health if found else ())]
-        active = [vars(each) | {"path": each.path.name} for each in lab.models() if each.drug]
+        active = [each | {"path": each["path"].name} for each in bench.active_models(lab)]
         return dict(plain({"models": active, "health": health, "monitored_until": found and found.until}))
 
     @routes.get("/alarms")

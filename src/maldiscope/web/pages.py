@@ -2,17 +2,17 @@
 
 from datetime import date
 
-import pandas as pd
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 from plotly.offline import get_plotlyjs
 
+from maldiscope.drift.monitoring.replay import Monitoring
 from maldiscope.lab import Lab
-from maldiscope.reports.bench import day_page, isolate_page, unmatched_page
+from maldiscope.reports.bench import day_page, isolate_page, models_table, sample_page, unmatched_page
 from maldiscope.reports.monitoring import alarm_blocks, caveats_of, health_blocks
-from maldiscope.reports.page import Block, Button, Link, Page, Table, Text
+from maldiscope.reports.page import Block, Button, Link, Page, Text
 from maldiscope.web.api import Number, known_call
-from maldiscope.workflows.bench import day_of_calls
+from maldiscope.workflows.bench import active_models, calls_of_sample, day_of_calls
 from maldiscope.workflows.monitor import last_monitoring
 
 
@@ -44,39 +44,19 @@ def page_routes(lab: Lab, max_upload_bytes: int) -> APIRouter:
     def isolate(number: Number) -> Response:
         return shown(isolate_page(**vars(known_call(lab, number))))
 
+    @routes.get("/samples")
+    def find(sample: str = "") -> Response:
+        return shown(sample_page(sample.strip(), calls_of_sample(lab, sample)))
+
+    def monitored(title: str, blocks: list[Block], found: Monitoring | None) -> Response:
+        subtitle = f"Monitored up to {found.until}." if found else "The monitor has not run yet."
+        return shown(Page(title, subtitle, blocks, caveats_of(found) if found else ()))
+
     @routes.get("/models")
-    def models() -> Response:
+    def health() -> Response:
         found = last_monitoring(lab)
-        rows = [
-            (
-                each.number,
-                each.species,
-                each.drug,
-                each.trained_at[:10],
-                "suspended" if each.suspended else "active",
-            )
-            for each in lab.models()
-            if each.drug
-        ]
-        table = Table(pd.DataFrame(rows, columns=["Number", "Species", "Drug", "Trained", "State"]))
-        blocks: list[Block] = (
-            [table] if rows else [Text("There is no model yet. Train with `maldiscope train`.")]
-        )
-        if not found:
-            return shown(
-                Page(
-                    "Models",
-                    "Their health appears here once `maldiscope monitor` or `watch` has run.",
-                    blocks,
-                )
-            )
-        return shown(
-            Page(
-                "Models",
-                f"Monitored up to {found.until}.",
-                [*blocks, *health_blocks(found)],
-                caveats_of(found),
-            )
+        return monitored(
+            "Models", [models_table(active_models(lab)), *(health_blocks(found) if found else ())], found
         )
 
     @routes.get("/alarms")
@@ -84,9 +64,7 @@ def page_routes(lab: Lab, max_upload_bytes: int) -> APIRouter:
         blocks = alarm_blocks(
             lab.alarms(), lambda alarm: Button("Acknowledge", f"/api/alarms/{alarm.number}/acknowledge")
         )
-        found = last_monitoring(lab)
-        subtitle = f"Monitored up to {found.until}." if found else "The monitor has not run yet."
-        return shown(Page("Alarms", subtitle, blocks, caveats_of(found) if found else ()))
+        return monitored("Alarms", blocks, last_monitoring(lab))
 
     @routes.get("/unmatched")
     def unmatched() -> Response:

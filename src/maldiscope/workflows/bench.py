@@ -15,6 +15,7 @@ from maldiscope.spectra.reading import nothing_usable
 from maldiscope.workflows.calling import report_runs, take_in
 from maldiscope.workflows.explain import explain_call
 from maldiscope.workflows.predict import load_stored_model
+from maldiscope.workflows.retrain import describe
 
 MOST_CALLS = 5_000
 
@@ -34,6 +35,17 @@ def day_of_calls(lab: Lab, day: date | None = None) -> Day:
     with lab.store.reading() as db:
         shown = str(day or calls.neighbouring_days(db, "9999")[0] or date.today())
         return Day(shown, calls.find(db, MOST_CALLS, day=shown), *calls.neighbouring_days(db, shown))
+
+
+def calls_of_sample(lab: Lab, sample: str) -> list[dict[str, Any]]:
+    """The calls for a lab number, oldest first."""
+    with lab.store.reading() as db:
+        return calls.find(db, MOST_CALLS, sample=sample.strip())
+
+
+def active_models(lab: Lab) -> list[dict[str, Any]]:
+    """The models that calls are made with now."""
+    return [describe(each) for each in lab.models() if each.drug]
 
 
 @dataclass(frozen=True)

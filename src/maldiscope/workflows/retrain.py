@@ -9,12 +9,13 @@ from maldiscope.errors import InputError, NotEnoughDataError
 from maldiscope.files import PathLike
 from maldiscope.lab import Lab
 from maldiscope.lab.cohorts import Reading
+from maldiscope.lab.registry import StoredModel
 from maldiscope.resistance.learners import Examples
 from maldiscope.resistance.model import Model
 from maldiscope.resistance.renewal import FEWEST_NEW_PATIENTS, MARGIN, Contest, contest, new_rows, why_due
 from maldiscope.resistance.training import require_patients, train_model
 from maldiscope.workflows.monitor import monitor
-from maldiscope.workflows.predict import Panel
+from maldiscope.workflows.predict import Panel, load_stored_model
 from maldiscope.workflows.train import add_species_classifier
 
 
@@ -135,20 +136,17 @@ def models(
                 f"{len(fitting)} models are active. Name the one to roll back with --species and --drug."
             )
         lab.registry.roll_back(panel.numbers[fitting[0].name])
-    listed = []
-    for stored in (each for each in lab.models(active_only=False) if each.drug):
-        model = Model.load(stored.path)
-        facts = {
-            name: getattr(model.training, name)
-            for name in ("learner", "isolates", "first_date", "last_date", "simulated")
-        }
-        listed.append(
-            vars(stored)
-            | facts
-            | {
-                "model": model.name,
-                "auroc": model.auroc.value,
-                "makes_calls": not (model.withheld or stored.suspended),
-            }
-        )
-    return listed
+    return [describe(each) for each in lab.models(active_only=False) if each.drug]
+
+
+def describe(stored: StoredModel) -> dict[str, Any]:
+    """A lab's model as `models` and the API list it."""
+    model = load_stored_model(stored.path)
+    shown = ("learner", "isolates", "first_date", "last_date", "simulated")
+    return {
+        **vars(stored),
+        **{name: getattr(model.training, name) for name in shown},
+        "model": model.name,
+        "auroc": model.auroc.value,
+        "makes_calls": not (model.withheld or stored.suspended),
+    }

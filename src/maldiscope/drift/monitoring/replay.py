@@ -20,6 +20,7 @@ from maldiscope.spectra.steps import SumBins
 
 PATIENT_WAIT_DAYS = 7
 """An isolate counts once its result says whose it is, or after this many days without one."""
+_SAME_TRAINING_DAYS = 30
 _MEASURES = ["total_intensity", "signal_to_noise", "calibration_ppm", "calibration_age_days", "detector_kv"]
 
 
@@ -100,13 +101,15 @@ def replay(histories: Sequence[History], until: date, failed: pd.DataFrame | Non
     spots = pd.concat(measured, ignore_index=True)
     if failed is not None and len(failed):
         known = failed[failed["date"].between(spots["date"].min(), pd.Timestamp(until))]
-        is_baseline = known["date"] <= pd.Timestamp(min(history.start for history in histories))
-        spots = pd.concat(
-            [spots, known[["date", "instrument", "failure"]].assign(baseline=is_baseline)], ignore_index=True
-        )
+        spots = pd.concat([spots, known[["date", "instrument", "failure"]]], ignore_index=True)
     spots = spots.fillna({"instrument": ""}).sort_values("date", kind="stable")
-    for name, own in spots.groupby("instrument"):
-        signals += instrument_signals(str(name), own)
+    # Instruments are compared with the oldest model's training and, if that is long ago, with the newest's too.
+    first, last = (pick(history.start for history in histories) for pick in (min, max))
+    for start in [last] * ((last - first).days > _SAME_TRAINING_DAYS) + [first]:
+        compared = _against_baseline(spots, start)
+        for name, own in compared.groupby("instrument"):
+            signals += instrument_signals(str(name), own)
+    spots = compared
     by_week = spots.groupby(
         ["instrument", spots["date"].dt.to_period("W").dt.start_time.rename("week")], as_index=False
     )
@@ -135,23 +138,29 @@ def _facts(history: History, until: date) -> pd.DataFrame:
 
 
 def _measures(history: History, facts: pd.DataFrame, fingerprinter: Fingerprinter) -> pd.DataFrame:
-    """Each spectrum's mass shift and signal, relative to its species' baseline on its instrument."""
+    """Each spectrum's mass shift and signal."""
     aligner, numbers = fingerprinter.aligner, facts[_MEASURES].astype(float)
-    relative = pd.DataFrame(
-        {
-            "shift_ppm": aligner.errors(history.spectra.X)[facts.index, 0] if aligner else np.nan,
-            "log_intensity": np.log(numbers["total_intensity"]),
-            "log_signal_to_noise": np.log(numbers["signal_to_noise"]),
-        }
-    )
-    usual = (
-        relative.where(facts["baseline"], axis=0).groupby(facts["instrument"].fillna("")).transform("median")
-    )
     return (
-        facts[["date", "instrument", "software", "baseline"]]
-        .join([numbers, relative - usual])
-        .assign(failure=None)
+        facts[["date", "instrument", "software"]]
+        .join(numbers)
+        .assign(
+            species=history.species,
+            shift_ppm=aligner.errors(history.spectra.X)[facts.index, 0] if aligner else np.nan,
+            log_intensity=np.log(numbers["total_intensity"]),
+            log_signal_to_noise=np.log(numbers["signal_to_noise"]),
+            failure=None,
+        )
     )
+
+
+def _against_baseline(spots: pd.DataFrame, start: date) -> pd.DataFrame:
+    """The spots with their `baseline` marked, and their levels relative to it by species and instrument."""
+    baseline = spots["date"] <= pd.Timestamp(start)
+    levels = spots[["shift_ppm", "log_intensity", "log_signal_to_noise"]]
+    usual = (
+        levels.where(baseline, axis=0).groupby([spots["species"], spots["instrument"]]).transform("median")
+    )
+    return spots.assign(baseline=baseline, **(levels - usual))
 
 
 def _peak_signals(
