@@ -37,32 +37,17 @@ def run(*command, cwd=ROOT, **variables):
 
 def main(task="", *arguments):
     if task == "demo":
-        programs = environment(".venv", ["--editable", "."])
+        programs = environment(".venv", ["--editable", ".[web]"])
         run(programs / "maldiscope", "demo", *(arguments or ["demo"]), cwd=Path.cwd())
     elif task in ("test", "check"):
         programs = environment(".venv-dev", [TESTED_TORCH], ["--editable", ".[deep,cluster,web,dev]"])
         if task == "test":
-            threads = dict.fromkeys(
-                ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"
-            )  # each core has its own worker
-            run(
-                programs / "pytest",
-                "-n",
-                "auto",
-                "--maxprocesses",
-                "4",
-                "--dist",
-                "loadfile",
-                *arguments,
-                **threads,
-            )
+            # Each core has a worker of its own.
+            threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+            run(programs / "pytest", "-nauto", "--maxprocesses=4", "--dist=loadfile", *arguments, **threads)
         else:
-            for tool, *options in (
-                ["ruff", "check"],
-                ["ruff", "format", "--check"],
-                ["mypy"],
-                ["lint-imports"],
-            ):
+            for check in ("ruff check", "ruff format --check", "mypy", "lint-imports"):
+                tool, *options = check.split()
                 run(programs / tool, *options)
     else:
         sys.exit(__doc__)

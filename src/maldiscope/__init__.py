@@ -38,6 +38,10 @@ if TYPE_CHECKING:
     from maldiscope.workflows.retrain import retrain as retrain
     from maldiscope.workflows.screen import screen as screen
     from maldiscope.workflows.screen import screen_scores as screen_scores
+    from maldiscope.workflows.synthesis import augment as augment
+    from maldiscope.workflows.synthesis import evaluate_generators as evaluate_generators
+    from maldiscope.workflows.synthesis import train_generator as train_generator
+    from maldiscope.workflows.synthesis import write_samples as write_samples
     from maldiscope.workflows.train import train as train
     from maldiscope.workflows.upkeep import amend as amend
     from maldiscope.workflows.upkeep import backup as backup
@@ -61,10 +65,12 @@ _HOMES = {
     "VAE": "synthesis",
     "acknowledge": "workflows.monitor",
     "amend": "workflows.upkeep",
+    "augment": "workflows.synthesis",
     "backup": "workflows.upkeep",
     "bin_spectra": "workflows.convert",
     "convert": "workflows.convert",
     "demo": "workflows.demo",
+    "evaluate_generators": "workflows.synthesis",
     "exclude": "workflows.upkeep",
     "explain": "workflows.explain",
     "export": "workflows.convert",
@@ -83,8 +89,10 @@ _HOMES = {
     "screen_scores": "workflows.screen",
     "serve": "web",
     "train": "workflows.train",
+    "train_generator": "workflows.synthesis",
     "validate": "workflows.validate",
     "watch": "workflows.watch",
+    "write_samples": "workflows.synthesis",
 }
 __all__ = list(_HOMES)
 

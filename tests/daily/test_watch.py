@@ -79,6 +79,11 @@ def test_each_run_gets_the_calls_of_predict_once_and_tables_are_taken_in(cli, ho
     assert cli(*command).json["calls"] == 0 and not (tmp_path / "out").exists()
 
 
+def test_the_runs_that_the_model_learnt_from_are_not_reported(lab, trained):
+    done = once(lab, trained.parent / "history")
+    assert (done.spectra, done.calls, (lab.folder / "calls").exists()) == (0, 0, False)
+
+
 def test_half_written_files_are_waited_for_and_in_the_end_reported(hospital, lab, tmp_path):
     folder = hospital.write(tmp_path / "in", "date=2023-01-02..2023-01-04")
     expected = predicted(lab, folder / "spectra")

@@ -92,7 +92,7 @@ def test_the_learning_curve_and_own_estimators(tmp_path):
     )
     assert study.rows["auroc"].iloc[0] < study.rows["auroc"].iloc[-1]
     assert np.allclose(study.rows["train_isolates"][:3], [50, 100, 200], rtol=0.25)
-    assert "isolates come within 0.02" in study.isolates_needed()
+    assert "it is within 0.02" in study.isolates_needed()
     assert pd.read_csv(tmp_path / "summary.csv")["learner"].tolist() == ["ridge"] * len(study.rows)
 
 

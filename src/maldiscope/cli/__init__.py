@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
+import maldiscope
 from maldiscope.cli import daily, demo, lab, models, screen, spectra, synth, validate
 from maldiscope.cli.output import say
 from maldiscope.errors import MaldiscopeError
@@ -44,6 +46,15 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 for name, command in _COMMANDS.items():
     app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
 app.add_typer(synth.app, name="synth")
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    if version:
+        say(f"maldiscope {maldiscope.__version__}")
+        raise typer.Exit
 
 
 def main(arguments: list[str] | None = None) -> None:

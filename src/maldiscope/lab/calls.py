@@ -15,6 +15,21 @@ def known_keys(db: sqlite3.Connection, keys: Iterable[str]) -> set[str]:
     }
 
 
+def history(
+    db: sqlite3.Connection, source: str, ids: Iterable[int], rejected: Iterable[str]
+) -> set[int | str]:
+    """Those of the spectra and rejected paths that came from another source, before the last training."""
+    earlier = "SELECT id FROM imports WHERE source != ? AND at <= (SELECT max(at) FROM models)"
+    return {
+        value
+        for table, column, values in (("spectra", "id", ids), ("rejections", "path", rejected))
+        for (value,) in db.execute(
+            f"SELECT {column} FROM {table} WHERE {column} {IN_LIST} AND +import_id IN ({earlier})",
+            (json.dumps(list(values)), source),
+        )
+    }
+
+
 def record(db: sqlite3.Connection, row: Mapping[str, Any]) -> None:
     """Store a call, in the place of an earlier one with its key and drug."""
     db.execute("DELETE FROM calls WHERE key = ? AND drug = ?", (row["key"], row["drug"]))

@@ -28,10 +28,12 @@ def take_in(
     site: str | None,
     jobs: int | None,
     also: Callable[[sqlite3.Connection], object] = lambda db: None,
+    call_history: bool = True,
 ) -> tuple[Ingested, int]:
     """Ingest and call spots. Returns what was ingested and how many calls are new.
 
     Doing it again after a crash adds nothing twice. `also` runs in the transaction that records the calls.
+    Without `call_history`, what the models may have been trained on gets no call.
     """
     run = Ingest(lab.store, jobs, silent)
     run.add_spectra(source, items, site, None)
@@ -43,6 +45,9 @@ def take_in(
             keyed[f"spectrum {run.ids[item.path]}"] = item
     with lab.store.reading() as db:
         new = keyed.keys() - calls.known_keys(db, keyed) if any(each.drug for each in lab.models()) else set()
+        if not call_history:
+            old = calls.history(db, source, run.ids.values(), (item.path for item in run.done.rejected))
+            new = {key for key in new if run.ids.get(keyed[key].path, keyed[key].path) not in old}
     rows: list[Row] = []
     if new:
         panel, key_of = Panel.open(lab), {item.path: key for key, item in keyed.items() if key in new}

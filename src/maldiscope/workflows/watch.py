@@ -74,9 +74,15 @@ class Watcher:
         if items:
             self._changing()
             items.sort(key=lambda item: isinstance(item, Rejected))
-            source = str(self.lookout.root)
+            source = f"watch {self.lookout.root}"
             ingested, called = take_in(
-                self.lab, items, source, self.site, self.jobs, lambda db: self.lookout.save(db, done)
+                self.lab,
+                items,
+                source,
+                self.site,
+                self.jobs,
+                lambda db: self.lookout.save(db, done),
+                call_history=False,
             )
             self.spectra, self.calls = self.spectra + ingested.added, self.calls + called
             self.tell(f"{ingested} {called:,} calls were recorded.")

@@ -23,6 +23,7 @@ Scored = list[tuple[np.ndarray, np.ndarray]]
 
 _KEY = ["learner", "train", "test"]
 ENOUGH_WITHIN = 0.02
+_TOO_WEAK = 0.65
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +69,14 @@ class Study:
     def isolates_needed(self) -> str:
         """What the learning curve of the `size` design says, in a sentence."""
         curve = self.rows[self.rows["learner"] == self.best_learner]
-        final, enough = (
-            curve.iloc[-1],
-            curve[curve["auroc"] >= curve["auroc"].iloc[-1] - ENOUGH_WITHIN].iloc[0],
-        )
+        final = curve.iloc[-1]
+        enough = curve[curve["auroc"][::-1].cummin()[::-1] >= final["auroc"] - ENOUGH_WITHIN].iloc[0]
         reached = f"{self.best_learner} reaches an AUROC of {final['auroc']:.2f} with {final['train']}"
+        if final["auroc"] < _TOO_WEAK:
+            return f"{reached}, which is too weak to say how many more it would take."
         if enough["train"] == final["train"]:
             return f"{reached}, and is still rising: more isolates should help."
-        return f"{reached}. About {enough['train']} come within {ENOUGH_WITHIN} of that."
+        return f"{reached}. From about {enough['train']} on, it is within {ENOUGH_WITHIN} of that."
 
 
 def run_study(
