@@ -88,7 +88,7 @@ def test_a_peak_that_comes_spreads_or_goes_is_named(carried, added, words, gradu
     rng, mz = np.random.default_rng(0), np.geomspace(2_000, 20_000, 200)
     before, after = rng.normal(20, 1, (2, 600, 200))
     before[:30, 77] += 15  # a rare lineage has had a peak there all along
-    days = DAYS[:600]
+    days = pd.DataFrame({"counted": DAYS[:600], "sample": "a lab number"})
     assert list(peak_signals("E. coli", mz, before, after, days, 1_000)) == []
     after[:, 77] += added * (rng.random(600) < carried)
     (signal,) = peak_signals("E. coli", mz, before, after, days, 1_000)

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from builders import wait_until
@@ -15,6 +16,7 @@ pytest.importorskip("fastapi")
 from fastapi.testclient import TestClient
 
 import maldiscope
+from maldiscope.reports.verdicts import verdicts
 from maldiscope.web.app import make_app
 from maldiscope.web.guard import Guard
 
@@ -51,9 +53,68 @@ def test_an_upload_is_called_as_predict_calls_it_and_only_once(lab, zipped, tmp_
     assert client.get("/api/calls/999").status_code == 404
 
 
+def test_a_broken_spot_is_on_the_receipt_and_its_row_goes_when_it_is_repaired(lab, zipped, tmp_path):
+    client, fid = client_of(lab), max(zipped[0].rglob("fid"))
+    fid.write_bytes(fid.read_bytes()[:1_000])
+    broken = Path(shutil.make_archive(tmp_path / "broken", "zip", tmp_path / "day")).read_bytes()
+    receipt = client.post("/api/runs?name=broken.zip", content=broken).json()["detail"]
+    assert (
+        "holds 250 of" in receipt
+        and "results.csv" in receipt
+        and "holds 250 of" in client.get("/api/calls").text
+    )
+    client.post("/api/runs", content=(tmp_path / "run.zip").read_bytes())
+    assert "holds 250 of" not in client.get("/api/calls").text
+
+
+def test_a_call_is_shown_with_its_test_result_and_the_open_alarm(drifted, hospital):
+    client = client_of(drifted)
+    truth = {row.sample: row.result for row in hospital.results("date>=2023").itertuples()}
+    calls = [
+        c
+        for tens in range(20, 26)
+        for c in client.get(f"/api/samples?sample=sim-a-000{tens}").json()["calls"]
+    ]
+    scored = [call for call in calls if call["probability"]]
+    assert len(scored) > 50 and all(call["test_result"] == truth[call["sample"]] for call in scored)
+    wrong = next(call for call in reversed(scored) if {call["call"], call["test_result"]} == {"R", "S"})
+    page = client.get(f"/calls/{wrong['id']}").text
+    assert "call was wrong" in page and "Open alarm since" in page
+    clone = hospital.isolates.query("lineage == 'clone'")["sample"]
+    assert len(drifted.alarms()[0].samples) == 8 and clone.isin(drifted.alarms()[0].samples).sum() >= 7
+
+
+def test_the_combined_call_counts_and_a_bad_spot_only_without_a_good_one():
+    def row(sample, spot, call, reason="", drug="oxacillin"):
+        names = {"run": "r", "day": "d", "key": spot, "species": drug and "sau", "acquired_at": spot}
+        return names | {
+            "sample": sample,
+            "spot": spot,
+            "call": call,
+            "reason": reason,
+            "drug": drug,
+            "probability": 0.5 if drug else None,
+        }
+
+    rows = [
+        *(row("1", "A1", "S"), row("1", "A2", "no-call"), row("1", "combined", "no-call")),
+        *(row("2", "B1", "no-call", "failed quality", ""), row("2", "B2", "R")),
+        row("3", "C1", "no-call", "failed quality", ""),
+    ]
+    assert [(each.call["spot"], each.is_unusable) for each in verdicts(rows)] == [
+        ("combined", False),
+        ("B2", False),
+        ("C1", True),
+    ]
+
+
 def test_bad_and_large_uploads_are_refused(lab):
     client, before = client_of(lab, max_upload_bytes=1_000), lab.status().spectra
     assert "No usable spectrum" in client.post("/api/runs", content=b"no zip").json()["detail"]
+    assert (
+        "holds no spectrum"
+        in client.post("/api/runs?name=r.csv", content=b"sample,CIP\n1,R\n").json()["detail"]
+    )
     assert client.post("/api/runs", content=bytes(1_001)).status_code == 413
     assert client.post("/api/runs", content=iter([bytes(600)] * 2)).status_code == 413
     assert lab.status().spectra == before
@@ -138,6 +199,7 @@ def test_from_an_upload_to_a_well_to_its_explanation(browser, lab, zipped):
         page.goto("/upload")
         page.set_input_files("input[type=file]", zipped[1])
         page.click("button")
+        page.click("text=See the calls")
         page.wait_for_url("**/?day=2023-01-04")
         page.locator(".chart .textpoint").first.click(force=True)
         page.wait_for_url("**/calls/*")
@@ -145,7 +207,7 @@ def test_from_an_upload_to_a_well_to_its_explanation(browser, lab, zipped):
         page.fill("input[type=search]", HOSTILE)
         page.keyboard.press("Enter")
         page.get_by_role("link", name=HOSTILE).first.click()
-        assert page.inner_text("h1") == HOSTILE and page.title().startswith(HOSTILE)
+        assert page.inner_text("h1") == HOSTILE and HOSTILE in page.title()
         assert page.locator("img").count() == 0
 
 

@@ -96,7 +96,7 @@ def monitor(
             f"\n{f'Alarm {alarm.number}, ' if alarm.number else ''}{alarm.date}: "
             f"{alarm.cause}, {alarm.species or alarm.instrument or 'all'}{state}"
         )
-        for line in (*alarm.findings[:5], f"Next: {alarm.next_step}"):
+        for line in (*alarm.findings[:5], alarm.effect, f"Next: {alarm.next_step}"):
             say(f"  {line}")
     for each in (each for each in found.health if each.suspended):
         say(f"\n{each.title} makes no calls: {each.suspended}.")

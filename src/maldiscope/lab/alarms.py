@@ -24,6 +24,7 @@ def stored(db: sqlite3.Connection) -> list[Alarm]:
             json.loads(r["findings"]),
             r["id"],
             r["acknowledged"],
+            json.loads(r["samples"]),
         )
         for r in db.execute("SELECT * FROM alarms ORDER BY date, id")
     ]
@@ -39,6 +40,7 @@ def update(db: sqlite3.Connection, found: list[Alarm]) -> list[Alarm]:
             "cause": alarm.cause,
             "mz": json.dumps(alarm.mz),
             "findings": json.dumps(alarm.findings),
+            "samples": json.dumps(alarm.samples),
         }
         if same:
             earlier.remove(same)

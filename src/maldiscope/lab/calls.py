@@ -1,10 +1,14 @@
 """The record of the calls that were reported."""
 
 import json
+import re
 import sqlite3
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from maldiscope.lab.labels import labels
+from maldiscope.lab.matching import match
+from maldiscope.lab.settings import Settings
 from maldiscope.lab.store import IN_LIST, insert, now
 
 
@@ -45,6 +49,42 @@ def find(db: sqlite3.Connection, most: int = -1, **equal: object) -> list[dict[s
             db.execute(f"SELECT * FROM calls WHERE {condition} ORDER BY id LIMIT ?", (*equal.values(), most)),
         )
     )
+
+
+def search(db: sqlite3.Connection, text: str, most: int) -> list[dict[str, Any]]:
+    """The calls of up to `most` lab numbers that hold the text, in any letter case. The shortest come first."""
+    holding = "SELECT DISTINCT sample FROM calls WHERE instr(lower(sample), lower(?)) ORDER BY length(sample) LIMIT ?"
+    return list(
+        map(dict, db.execute(f"SELECT * FROM calls WHERE sample IN ({holding}) ORDER BY id", (text, most)))
+    )
+
+
+def with_results(db: sqlite3.Connection, found: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The calls, each with the `test_result` of its isolate and drug: R, S, or None."""
+    ids = json.dumps([call["spectrum_id"] for call in found])
+    samples = [name for (name,) in db.execute(f"SELECT sample FROM spectra WHERE id {IN_LIST}", (ids,))]
+    results = {}
+    if samples:
+        matching = match(db, Settings.load(db), samples)
+        tested = matching.spectra[["spectrum", "match", "species"]].merge(labels(db, matching))
+        results = {
+            (row.spectrum, row.species, row.drug): row.label
+            for row in tested.itertuples()
+            if row.label in ("R", "S")
+        }
+
+    def result(call: dict[str, Any]) -> str | None:
+        return results.get((call["spectrum_id"], call["species"], call["drug"]))
+
+    return [call | {"test_result": result(call)} for call in found]
+
+
+def drop_repaired(db: sqlite3.Connection, run: str, spot: str, path: str) -> None:
+    """Remove the row of a broken file, now that a whole copy has come, perhaps in another folder or zip."""
+    tail = re.split(r"[/\\]", path)[-4 if spot else -1 :]
+    for call in find(db, run=run, spot=spot):
+        if call["reason"].startswith("the file ") and re.split(r"[/\\]", call["path"])[-len(tail) :] == tail:
+            db.execute("DELETE FROM calls WHERE id = ?", (call["id"],))
 
 
 def neighbouring_days(db: sqlite3.Connection, day: str) -> tuple[str | None, str | None]:

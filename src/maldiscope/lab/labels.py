@@ -27,7 +27,7 @@ LEFT_OUT = {
 _QUERY = f"""SELECT entry_id, drug, value, ifnull(method, numbers), meaning_of_i, entries.species,
         CAST(substr(ifnull(day, tested_at), 1, 4) AS INTEGER), tested_at, results.import_id, day, imports.at
     FROM results JOIN imports ON imports.id = results.import_id JOIN entries ON entries.id = entry_id
-    WHERE drug {IN_LIST}"""
+    WHERE entry_id {IN_LIST}"""
 
 
 class _Test(NamedTuple):
@@ -51,8 +51,8 @@ class _Test(NamedTuple):
 def labels(db: sqlite3.Connection, matching: Matching, drug: str | None = None) -> pd.DataFrame:
     """A row for each isolate (`match`) and `drug`, with its `label`: R, S, or a key of `LEFT_OUT`."""
     settings = matching.settings
-    names = {name: settings.drug(name) for (name,) in db.execute("SELECT DISTINCT drug FROM results")}
-    wanted = [name for name in names if drug is None or fold(names[name]) == fold(drug)]
+    merged = cache(settings.drug)
+    is_wanted = cache(lambda name: drug is None or fold(merged(name)) == fold(drug))
     isolate_of = {
         entry: position for position, each in enumerate(matching.isolates) for entry in each.entries
     }
@@ -75,7 +75,7 @@ def labels(db: sqlite3.Connection, matching: Matching, drug: str | None = None) 
             tried = (
                 possible_categories(settings.breakpoints, each, drug_name, year, measured)
                 for each in species
-                for drug_name in (name, names[name])
+                for drug_name in (name, merged(name))
             )
             categories = next(filter(None, tried), set())
         counted = {i_means or "I" if category == "I" else category for category in categories}
@@ -86,14 +86,15 @@ def labels(db: sqlite3.Connection, matching: Matching, drug: str | None = None) 
     cursor = db.cursor()
     cursor.row_factory = None
     for entry, name, value, method, i_means, species, year, *when in cursor.execute(
-        _QUERY, (json.dumps(wanted),)
+        _QUERY, (json.dumps(list(isolate_of)),)
     ):
-        if (position := isolate_of.get(entry)) is None:
-            continue  # it came after the spectra were matched
+        if not is_wanted(name):
+            continue
+        position = isolate_of[entry]
         label, used = interpret(
             name, value, method, i_means, (species, matching.isolates[position].species), year
         )
-        tests[position, names[name]].append(_Test(label, value, used, *when))
+        tests[position, merged(name)].append(_Test(label, value, used, *when))
     rows = [(*key, *_settle(found)) for key, found in tests.items()]
     table = pd.DataFrame(rows, columns=["match", "drug", *_Test._fields])
     return table.drop(columns=["import_id", "day"]).astype({"match": int, "drug": "str", "label": "str"})

@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from maldiscope.lab.settings import Settings
+from maldiscope.lab.store import IN_LIST
 from maldiscope.results.names import MIXED_PREFIX, fold
 
 MEASURES = (
@@ -83,17 +84,32 @@ class Matching:
         return hints
 
 
-def match(db: sqlite3.Connection, settings: Settings) -> Matching:
-    """Match every spectrum by lab number, site, date and species. Where two isolates fit, neither is chosen."""
+def match(db: sqlite3.Connection, settings: Settings, samples: Iterable[str] | None = None) -> Matching:
+    """Match every spectrum, or those of some samples, by lab number, site, date and species.
+
+    Where two isolates fit, neither is chosen.
+    """
     species_of = cache(lambda name: name and settings.species(name))
-    isolates = _isolates(db.execute("SELECT * FROM entries ORDER BY id"), settings, species_of)
-    cursor = db.execute(f"SELECT {_SPECTRUM_COLUMNS} FROM spectra ORDER BY id")
+
+    def of_samples(query: str, names: Iterable[str]) -> sqlite3.Cursor:
+        if samples is None:
+            return db.execute(f"{query} ORDER BY id")
+        return db.execute(f"{query} WHERE sample {IN_LIST} ORDER BY id", (json.dumps(list(names)),))
+
+    cursor = of_samples(f"SELECT {_SPECTRUM_COLUMNS} FROM spectra", samples or ())
     rows = cursor.fetchall()
+    lab_numbers = (
+        settings.lab_number(name)[0] for row in rows for name in (row["sample"], row["alias"]) if name
+    )
+    isolates = _isolates(of_samples("SELECT * FROM entries", lab_numbers), settings, species_of)
     by_sample = defaultdict(list)
     for position, isolate in enumerate(isolates):
         by_sample[isolate.sample].append(position)
     # If only the spectra or only the results name sites, there is nothing to compare.
-    compare_sites = any(row["site"] for row in rows) and any(isolate.site for isolate in isolates)
+    compare_sites = all(
+        db.execute(f"SELECT 1 FROM {table} WHERE site IS NOT NULL LIMIT 1").fetchone()
+        for table in ("spectra", "entries")
+    )
 
     def candidates(row: sqlite3.Row) -> list[int]:
         day, species = _ordinal(row["acquired_at"]), species_of(row["species"])

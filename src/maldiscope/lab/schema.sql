@@ -55,6 +55,7 @@ CREATE TABLE spectra (
 );
 CREATE INDEX spectra_by_sample ON spectra (sample);
 CREATE INDEX spectra_by_time ON spectra (acquired_at);
+CREATE INDEX spectra_with_site ON spectra (site) WHERE site IS NOT NULL;
 CREATE INDEX spectra_by_import ON spectra (import_id);
 
 CREATE TABLE intensities (
@@ -94,6 +95,7 @@ CREATE TABLE entries (
     kept TEXT NOT NULL
 );
 CREATE INDEX entries_by_sample ON entries (sample);
+CREATE INDEX entries_with_site ON entries (site) WHERE site IS NOT NULL;
 CREATE INDEX entries_by_import ON entries (import_id);
 
 -- Every result that has arrived, replaced ones included. Its import says when it arrived.
@@ -192,6 +194,7 @@ CREATE TABLE alarms (
     instrument TEXT,
     mz TEXT NOT NULL,
     findings TEXT NOT NULL,
+    samples TEXT NOT NULL,
     acknowledged TEXT
 );
 

@@ -181,6 +181,8 @@ def forget_patient(store: Store, patient: str, site: str | None) -> dict[str, in
             names = samples | {row["sample"] for row in rows}
             for table in ("audit", "rejections", "calls"):
                 db.execute(f"DELETE FROM {table} WHERE sample {IN_LIST}", (json.dumps(list(names)),))
+            others = f"SELECT json_group_array(value) FROM json_each(samples) WHERE value NOT {IN_LIST}"
+            db.execute(f"UPDATE alarms SET samples = ({others})", (json.dumps(list(names)),))
             for name in names:  # a folder that is named after the sample can be in a stored path
                 within = "instr(replace({}, char(92), '/') || '/', '/' || ? || '/')"
                 db.execute(f"UPDATE imports SET source = 'erased' WHERE {within.format('source')}", (name,))

@@ -46,14 +46,22 @@ def regions_table(explanation: Explanation, most: int, signed: bool = False) -> 
     """The leading regions."""
     top = explanation.regions.head(most)
     value = (
-        {"Contribution to the log odds": top["contribution"]}
+        {
+            "Here, it points to": np.where(top["contribution"] > 0, "R", "S"),
+            "By, in log odds": top["contribution"].abs(),
+        }
         if signed
         else {"Mean absolute contribution": top["importance"]}
     )
     spans = [f"{low:,.0f} to {high:,.0f}" for low, high in zip(top["mz_from"], top["mz_to"], strict=True)]
     return Table(
         pd.DataFrame(
-            {"m/z": top["mz"].map("{:,.0f}".format), "Region": spans, "Intensity": top["effect"], **value}
+            {
+                "m/z": top["mz"].map("{:,.0f}".format),
+                "Region": spans,
+                "In training, it is": top["effect"],
+                **value,
+            }
         ),
         decimals=3,
     )

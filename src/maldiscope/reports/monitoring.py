@@ -33,9 +33,9 @@ def alarm_blocks(
     """The alarms, newest first. `action` gives what to show for one that is not acknowledged."""
     cards: list[Block] = [
         Card(
-            f"{alarm.date}: {alarm.cause}, {alarm.species or alarm.instrument or 'all species'}",
-            alarm.findings,
-            f"Next: {alarm.next_step}",
+            f"{alarm.date}: {alarm.headline}",
+            [*alarm.findings, *[f"Isolates to look at: {', '.join(alarm.samples)}."] * bool(alarm.samples)],
+            f"{alarm.effect} Next: {alarm.next_step}",
             f"acknowledged on {alarm.acknowledged[:10]}" if alarm.acknowledged else action(alarm),
         )
         for alarm in reversed(alarms)
@@ -65,6 +65,7 @@ def health_blocks(found: Monitoring) -> list[Block]:
             blocks.append(Text("No isolate is newer than this model's training."))
             continue
         blocks += [
+            Text(_record(health)),
             Chart(
                 _ranking(health),
                 "By quarter, on new patients, with 95% intervals. The dotted line is the AUROC at training.",
@@ -77,6 +78,15 @@ def health_blocks(found: Monitoring) -> list[Block]:
             ),
         ]
     return [*blocks, *map(Text, found.notes)]
+
+
+def _record(health: Health) -> str:
+    total = health.quarters[["results", "resistant_results", "called_s", "called_r"]].sum().astype(int)
+    return (
+        f"Since training, {total['called_s']:,} of {total['resistant_results']:,} resistant isolates were called S "
+        f"(the limit is {health.limits[0]:.0%}), and {total['called_r']:,} of "
+        f"{total['results'] - total['resistant_results']:,} susceptible ones R ({health.limits[1]:.0%})."
+    )
 
 
 def _weekly(weeks: pd.DataFrame, column: str, title: str, alarms: Sequence[Alarm]) -> go.Figure:

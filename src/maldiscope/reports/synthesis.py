@@ -57,7 +57,8 @@ def utility_page(found: Utility) -> Page:
         Heading("Did it help?"),
         *map(Text, found.verdicts),
         Table(
-            found.table(), "Tested on real spectra only. Intervals are 95%, from a bootstrap over patients."
+            found.table(),
+            "No synthetic spectrum is tested on. Intervals are 95%, from a bootstrap over patients.",
         ),
         Heading("Training spectra"),
         Table(found.counts.rename_axis("Class").reset_index(), "Real ones, and those from each generator."),

@@ -196,7 +196,8 @@ def _why_undecided(model: "Model") -> str:
         return "not clearly resistant, and training had too few resistant patients to allow S calls"
     if model.thresholds.r_above is None:
         return "not clearly susceptible, and training had too few susceptible patients to allow R calls"
-    return "uncertain: the probability lies between the thresholds for S and R"
+    low, high = probability(np.array([model.thresholds.s_below, model.thresholds.r_above]))
+    return f"uncertain: S needs a probability under {low:.1%}, and R one over {high:.1%}"
 
 
 def with_combined(rows: Sequence[Row]) -> Iterator[Row]:

@@ -55,7 +55,7 @@ class Quality:
                     f"covers m/z {self.mz_from:,.0f} to {self.mz_to:,.0f}, not {low:,.0f} to {high:,.0f}"
                 )
         if self.peaks is not None and self.peaks < MIN_PEAKS:
-            reasons.append(f"{self.peaks} peaks, fewer than {MIN_PEAKS}")
+            reasons.append(f"too few peaks ({self.peaks}, under {MIN_PEAKS})")
         elif self.signal_to_noise is not None and self.signal_to_noise < MIN_SIGNAL_TO_NOISE:
             reasons.append(f"signal to noise {self.signal_to_noise:.1f}, under {MIN_SIGNAL_TO_NOISE:g}")
         if (self.saturated_points or 0) > MAX_SATURATED_POINTS:

@@ -38,13 +38,14 @@ def api_routes(lab: Lab, max_upload_bytes: int, site: str | None) -> APIRouter:
 
     @routes.get("/samples")
     def find(sample: str) -> dict[str, Any]:
-        """Every call for a lab number, oldest first."""
+        """The calls of the first 20 lab numbers that hold this text."""
         return {"calls": list(map(as_reported, bench.calls_of_sample(lab, sample)))}
 
     @routes.get("/calls/{number}")
     def call(number: Number) -> dict[str, Any]:
         """One call with its raw spectrum and the regions behind it."""
-        found = known_call(lab, number)
+        if not (found := bench.call_in_full(lab, number)):
+            raise HTTPException(404, f"There is no call {number}.")
         spectrum = found.spectrum and {
             "mz": found.spectrum.mz.tolist(),
             "intensity": found.spectrum.intensity.tolist(),
@@ -88,13 +89,6 @@ def api_routes(lab: Lab, max_upload_bytes: int, site: str | None) -> APIRouter:
         return done | {"page": f"/?day={done['day']}" if done["day"] else "/unmatched"}
 
     return routes
-
-
-def known_call(lab: Lab, number: int) -> bench.CallInFull:
-    """A call, or the answer that there is none."""
-    if not (found := bench.call_in_full(lab, number)):
-        raise HTTPException(404, f"There is no call {number}.")
-    return found
 
 
 async def limited_body(request: Request, limit: int) -> AsyncIterator[bytes]:

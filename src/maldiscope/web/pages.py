@@ -1,6 +1,7 @@
 """The pages."""
 
 from datetime import date
+from typing import Any
 
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
@@ -8,11 +9,12 @@ from plotly.offline import get_plotlyjs
 
 from maldiscope.drift.monitoring.replay import Monitoring
 from maldiscope.lab import Lab
-from maldiscope.reports.bench import day_page, isolate_page, models_table, sample_page, unmatched_page
+from maldiscope.reports.bench import day_page, isolate_page, models_table, search_page, unmatched_page
 from maldiscope.reports.monitoring import alarm_blocks, caveats_of, health_blocks
 from maldiscope.reports.page import Block, Button, Link, Page, Text
-from maldiscope.web.api import Number, known_call
-from maldiscope.workflows.bench import active_models, calls_of_sample, day_of_calls
+from maldiscope.reports.verdicts import cautions
+from maldiscope.web.api import Number
+from maldiscope.workflows.bench import active_models, call_in_full, calls_of_sample, day_of_calls
 from maldiscope.workflows.monitor import last_monitoring
 
 
@@ -20,7 +22,10 @@ def page_routes(lab: Lab, max_upload_bytes: int) -> APIRouter:
     """The routes that answer with HTML."""
     routes = APIRouter()
 
-    def shown(page: Page) -> Response:
+    def alerts(calls: list[dict[str, Any]]) -> list[str]:
+        return cautions(calls, lab.alarms(), active_models(lab))
+
+    def shown(page: Page, status: int = 200) -> Response:
         waiting = sum(not alarm.acknowledged for alarm in lab.alarms())
         names = {
             "Runs": "/",
@@ -29,27 +34,28 @@ def page_routes(lab: Lab, max_upload_bytes: int) -> APIRouter:
             "Unmatched": "/unmatched",
             "Upload": "/upload",
         }
-        return HTMLResponse(page.html([Link(*each) for each in names.items()]))
+        return HTMLResponse(page.html([Link(*each) for each in names.items()]), status)
 
     @routes.get("/")
     def runs(day: date | None = None) -> Response:
-        alerts = [
-            f"The model for {each.species}, {each.drug} makes no calls: {each.suspended}."
-            for each in lab.models()
-            if each.suspended
-        ]
-        return shown(day_page(**vars(day_of_calls(lab, day)), alerts=alerts))
+        found = day_of_calls(lab, day)
+        return shown(day_page(**vars(found), alerts=alerts(found.calls)))
 
     @routes.get("/calls/{number}")
     def isolate(number: Number) -> Response:
-        return shown(isolate_page(**vars(known_call(lab, number))))
+        if not (found := call_in_full(lab, number)):
+            return shown(
+                Page("No such call", "", [Text("It may have been replaced. Search for its lab number.")]), 404
+            )
+        return shown(isolate_page(**vars(found), alerts=alerts([found.call])))
 
     @routes.get("/samples")
     def find(sample: str = "") -> Response:
-        return shown(sample_page(sample.strip(), calls_of_sample(lab, sample)))
+        found = calls_of_sample(lab, sample)
+        return shown(search_page(sample.strip(), found, alerts(found)))
 
     def monitored(title: str, blocks: list[Block], found: Monitoring | None) -> Response:
-        subtitle = f"Monitored up to {found.until}." if found else "The monitor has not run yet."
+        subtitle = f"Last checked on {found.until}." if found else "The monitor has not run yet."
         return shown(Page(title, subtitle, blocks, caveats_of(found) if found else ()))
 
     @routes.get("/models")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from maldiscope.compute import batched
+from maldiscope.errors import InputError
 from maldiscope.lab import Lab, calls, snapshots
 from maldiscope.lab.spectra import processing_steps, restore, stored_rows
 from maldiscope.resistance.explanation import Explained
@@ -34,13 +35,17 @@ def day_of_calls(lab: Lab, day: date | None = None) -> Day:
     """A day's calls; by default, those of the latest day that has any."""
     with lab.store.reading() as db:
         shown = str(day or calls.neighbouring_days(db, "9999")[0] or date.today())
-        return Day(shown, calls.find(db, MOST_CALLS, day=shown), *calls.neighbouring_days(db, shown))
+        return Day(
+            shown,
+            calls.with_results(db, calls.find(db, MOST_CALLS, day=shown)),
+            *calls.neighbouring_days(db, shown),
+        )
 
 
 def calls_of_sample(lab: Lab, sample: str) -> list[dict[str, Any]]:
-    """The calls for a lab number, oldest first."""
+    """The calls of the first 20 lab numbers that hold this text, oldest first."""
     with lab.store.reading() as db:
-        return calls.find(db, MOST_CALLS, sample=sample.strip())
+        return calls.with_results(db, calls.search(db, sample.strip(), 20))
 
 
 def active_models(lab: Lab) -> list[dict[str, Any]]:
@@ -64,7 +69,8 @@ def call_in_full(lab: Lab, number: int) -> CallInFull | None:
         call = next(iter(calls.find(db, id=number)), None)
         if not call:
             return None
-        siblings = calls.find(db, run=call["run"], sample=call["sample"])
+        siblings = calls.with_results(db, calls.find(db, run=call["run"], sample=call["sample"]))
+        call = next(each for each in siblings if each["id"] == number)
         stored = stored_rows(db, [call["spectrum_id"]]) if call["spectrum_id"] else []
         spectrum = next((restore(row, processing_steps(db)) for row in stored), None)
     explained = None
@@ -109,10 +115,26 @@ def upload(lab: Lab, file: Path, site: str | None = None, jobs: int | None = Non
                 "calls": counts["calls"] + called,
             }
             runs |= {item.run for item in batch}
+    if not runs and not any(map(is_spot, rejected)):
+        raise InputError(
+            f"{file.name} holds no spectrum. Upload a zip of a run's folder; results tables go to the watched folder."
+        )
     if not runs:
         raise nothing_usable(rejected)
     report_runs(lab)
     snapshots.status(lab.store, brief=True, fresh=True)
     with lab.store.reading() as db:
         days = [call["day"] for run in runs for call in calls.find(db, 1, run=run)]
-    return counts | {"rejected": list(map(vars, rejected)), "day": max(days, default=None)}
+    receipt = [
+        "{added:,} spectra are new and {known:,} already known; {calls:,} calls were made.".format(**counts)
+    ]
+    receipt += [f"Unusable: {each.sample} {each.spot} {each.reason}" for each in rejected if is_spot(each)][
+        :20
+    ]
+    if others := [Path(each.path).name for each in rejected if not is_spot(each)]:
+        receipt.append(f"Not used, since only spectra are taken here: {', '.join(others[:10])}.")
+    return counts | {
+        "rejected": list(map(vars, rejected)),
+        "day": max(days, default=None),
+        "detail": "\n".join(receipt),
+    }

@@ -59,14 +59,21 @@ def take_in(
         rows = [row for row in rows if key_of[row.spot.path] not in taken]
         earlier = _earlier_replicates(db, rows)
         old_paths = {row.spot.path for row in earlier} - {row.spot.path for row in rows}
+        # A combined row is shown with the spectrum of one of its spots.
+        latest = {
+            (r.spot.run, r.spot.sample, r.spot.species): run.ids[r.spot.path]
+            for r in rows
+            if r.log_odds is not None
+        }
         for row in with_combined([*earlier, *rows]):
             spot = row.spot
             if spot.spot == COMBINED:
-                _record(
-                    db, row, json.dumps([spot.run, spot.sample, spot.species, _day(spot), COMBINED]), run.ids
-                )
+                key = json.dumps([spot.run, spot.sample, spot.species, _day(spot), COMBINED])
+                _record(db, row, key, latest[spot.run, spot.sample, spot.species])
             elif spot.path not in old_paths:
-                _record(db, row, key_of[spot.path], run.ids)
+                if spot.path in run.ids:
+                    calls.drop_repaired(db, spot.run, spot.spot, spot.path)
+                _record(db, row, key_of[spot.path], run.ids.get(spot.path))
         also(db)
     return run.done, len(rows)
 
@@ -75,11 +82,11 @@ def _day(spot: Spot) -> str:
     return str(spot.acquired_at.date() if spot.acquired_at else date.today())
 
 
-def _record(db: sqlite3.Connection, row: Row, key: str, ids: dict[str, int]) -> None:
+def _record(db: sqlite3.Connection, row: Row, key: str, spectrum_id: int | None) -> None:
     spot = row.spot
     # An empty spot has no date of its own, and belongs to the day of its run.
     sibling = None if spot.acquired_at else next(iter(calls.find(db, 1, run=spot.run)), None)
-    facts = {"key": key, "spectrum_id": ids.get(spot.path), "run": spot.run, "log_odds": row.log_odds}
+    facts = {"key": key, "spectrum_id": spectrum_id, "run": spot.run, "log_odds": row.log_odds}
     times = {
         "day": sibling["day"] if sibling and sibling["acquired_at"] else _day(spot),
         "acquired_at": spot.acquired_at and spot.acquired_at.isoformat(),
@@ -105,7 +112,7 @@ def _earlier_replicates(db: sqlite3.Connection, rows: Sequence[Row]) -> list[Row
 
 def as_reported(call: dict[str, Any]) -> dict[str, Any]:
     """A recorded call as files and the API give it."""
-    return {name: call[name] for name in REPORTED}
+    return {name: call[name] for name in (*REPORTED, "test_result") if name in call}
 
 
 def calls_folder(lab: Lab) -> Path:

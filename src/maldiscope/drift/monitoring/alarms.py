@@ -7,17 +7,33 @@ from typing import Literal
 
 Cause = Literal["calibration", "instrument", "population", "prevalence", "performance"]
 
-NEXT_STEPS: dict[Cause, str] = {
+# For each cause: what it is in plain words, what it means for the calls, and the next step.
+_WORDS: dict[Cause, tuple[str, str, str]] = {
     "calibration": (
-        "Recalibrate with fresh test standard. The default model aligns each spectrum; other learners do not."
+        "the calibration is off",
+        "The default model corrects a shift of up to 3,000 ppm; other models' calls may be wrong.",
+        "Recalibrate with fresh test standard.",
     ),
-    "instrument": "Check the service log, the detector and the matrix. If the change is to stay, retrain.",
-    "population": "Have a few isolates with these peaks typed, tell infection control, and retrain.",
+    "instrument": (
+        "the instrument has changed",
+        "Calls may be wrong more often than stated.",
+        "Check the service log, the detector and the matrix. If the change is to stay, retrain.",
+    ),
+    "population": (
+        "the strains have changed",
+        "A model that has not learnt the new strains may miss their resistance: do not rely on its S.",
+        "Have a few of these isolates typed, tell infection control, and retrain.",
+    ),
     "prevalence": (
-        "Check for an outbreak, or for new breakpoints or "
-        "sampling. Retrain, so that probabilities fit the new rate."
+        "the resistance rate has changed",
+        "Until retraining, probabilities and predictive values are those of the old rate.",
+        "Check for an outbreak, or for new breakpoints or sampling, and retrain.",
     ),
-    "performance": "Check that the results are matched and read rightly, then retrain.",
+    "performance": (
+        "a model does worse than in training",
+        "Its calls may be wrong more often than stated.",
+        "Check that the results are matched and read rightly, then retrain.",
+    ),
 }
 _SAME_EVENT_DAYS, _AFTERMATH_DAYS = 120, 365
 _EXPLAINS = {"performance": 0, "prevalence": 1, "population": 2, "instrument": 3, "calibration": 3}
@@ -31,7 +47,7 @@ class Signal:
         species: None for a check of an instrument.
         firm: whether it is evidence of its cause, rather than something that another cause brings with it.
         gradual: whether a peak has crept up in all isolates, as a change of the instrument can make it.
-        carriers: for a peak, which of the species' isolates show it.
+        carriers: for a peak, which of the species' isolates show it; `samples` names the latest of them.
     """
 
     date: date
@@ -43,11 +59,15 @@ class Signal:
     firm: bool = False
     gradual: bool = False
     carriers: frozenset[int] = frozenset()
+    samples: tuple[str, ...] = ()
 
 
 @dataclass
 class Alarm:
-    """One event. `date` is the first day on which it could be raised, and `mz` lists the peaks involved."""
+    """One event. `date` is the first day on which it could be raised, and `mz` lists the peaks involved.
+
+    `samples` are the lab numbers of some isolates that have a new peak.
+    """
 
     date: date
     cause: Cause
@@ -57,15 +77,27 @@ class Alarm:
     findings: list[str] = field(default_factory=list)
     number: int | None = None
     acknowledged: str | None = None
+    samples: list[str] = field(default_factory=list)
 
     @property
     def next_step(self) -> str:
         """What to do about it."""
-        return NEXT_STEPS[self.cause]
+        return _WORDS[self.cause][2]
+
+    @property
+    def headline(self) -> str:
+        """What has happened, and where."""
+        where = self.species or self.instrument
+        return _WORDS[self.cause][0] + (f" ({where})" if where else "")
+
+    @property
+    def effect(self) -> str:
+        """What it means for the calls."""
+        return _WORDS[self.cause][1]
 
     def to_json(self) -> dict[str, object]:
         """The alarm as commands and the API give it."""
-        return {**vars(self), "date": str(self.date), "next_step": self.next_step}
+        return {**vars(self), "date": str(self.date), "effect": self.effect, "next_step": self.next_step}
 
 
 def days_of_change(alarms: Iterable[Alarm], species: str | None) -> list[date]:
@@ -99,6 +131,7 @@ def gather(signals: Iterable[Signal]) -> list[Alarm]:
                 lead.instrument,
                 list(dict.fromkeys(peaks))[:10],
                 findings,
+                samples=list(lead.samples),
             )
         )
     return alarms

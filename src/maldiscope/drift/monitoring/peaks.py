@@ -25,9 +25,10 @@ class _Found(NamedTuple):
 
 
 def peak_signals(
-    species: str, mz: np.ndarray, before: np.ndarray, after: np.ndarray, days: pd.Series, per_year: float
+    species: str, mz: np.ndarray, before: np.ndarray, after: np.ndarray, facts: pd.DataFrame, per_year: float
 ) -> Iterator[Signal]:
-    """Test each fingerprint value, one isolate a patient. `days` says when each row of `after` could be counted."""
+    """Test each fingerprint value, one isolate a patient. `facts` has each later row's `sample` and day `counted`."""
+    days = facts["counted"]
     middle, told = np.median(before, axis=0), list[int]()
 
     def order(found: _Found) -> tuple[pd.Timestamp, float]:
@@ -50,6 +51,7 @@ def peak_signals(
             firm=change == "appeared",
             gradual=not _stand_apart(after[last, column], after[max(row - _RECENT, 0) : row + 1, column]),
             carriers=frozenset(np.flatnonzero(carried).tolist()),
+            samples=tuple(facts["sample"].iloc[last].dropna()),
         )
 
 

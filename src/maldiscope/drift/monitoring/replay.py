@@ -124,9 +124,9 @@ def replay(histories: Sequence[History], until: date, failed: pd.DataFrame | Non
 def _facts(history: History, until: date) -> pd.DataFrame:
     """The spectra's facts up to `until`, with the day on which each is `counted` as a patient's."""
     spectra = history.spectra
-    facts = spectra.facts.reindex(columns=["date", "instrument", "software", "isolate", *_MEASURES]).assign(
-        group=spectra.groups()
-    )
+    facts = spectra.facts.reindex(
+        columns=["date", "instrument", "software", "isolate", "sample", *_MEASURES]
+    ).assign(group=spectra.groups())
     facts["baseline"] = facts["date"] <= pd.Timestamp(history.start)
     latest = facts["date"] + pd.Timedelta(days=PATIENT_WAIT_DAYS)
     arrivals = (
@@ -184,7 +184,7 @@ def _peak_signals(
     elif len(after):
         usual, later = (fingerprinter.transform(spectra.X[part.index]) for part in (before, after))
         yield from peaks.peak_signals(
-            history.species, fingerprinter.mz(spectra.mz), usual, later, after["counted"], per_year
+            history.species, fingerprinter.mz(spectra.mz), usual, later, after, per_year
         )
 
 
@@ -221,6 +221,11 @@ def _figures(isolates: pd.DataFrame, tested: pd.DataFrame) -> dict[str, float]:
             y, tested["log_odds"].to_numpy(), tested["group"].to_numpy()
         )[0]
     figures = {"isolates": len(isolates), "results": len(y), "resistant": y.mean() if len(y) else np.nan}
+    figures |= {
+        "resistant_results": y.sum(),
+        "called_s": hits["false_s"].sum(),
+        "called_r": hits["false_r"].sum(),
+    }
     for name in ("auroc", *hits):
         found = estimates.get(name, Estimate(np.nan, np.nan, np.nan))
         figures |= {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}

@@ -29,6 +29,7 @@ LIGHTGBM = {
 # LightGBM's forest mode refuses to run without bagging. These are the shares of a bootstrap sample.
 FOREST_BAGGING = {"bagging_fraction": 0.632, "bagging_freq": 1}
 _EXACT_ROWS = 3_000  # up to here, walking the sorted rows costs XGBoost less than 256 bins for every node do
+_STALLS = 10  # after so many rounds without a split, as a huge learning rate brings about, none is tried
 _GOSS_WARM_UP = 1.0  # GOSS samples no rows for the first 1 / learning_rate trees
 
 
@@ -99,8 +100,10 @@ class LightGbm(Learner):
         settings = {name: value for name, value in cell.items() if name != "trees"}
         bagging = FOREST_BAGGING if cell["boosting"] == "rf" else {}
         booster = lightgbm.Booster({**LIGHTGBM, **settings, **bagging, "seed": seed}, binned)
+        stalls = 0
         for _ in range(cell["trees"]):
-            booster.update()
+            if stalls < _STALLS:
+                stalls = stalls + 1 if booster.update() else 0
             yield booster
 
 
