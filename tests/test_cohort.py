@@ -74,3 +74,18 @@ def test_text_stays_text_in_a_spreadsheet():
         "a=b",
         -2.0,
     ]
+
+
+@pytest.mark.parametrize(
+    "dates", [["01.02.2016", "13.04.2017"], [20160201, 20170413], ["2016-02", "2017-04-13 00:00:00"]]
+)
+def test_your_own_dates_are_read_as_a_tables_are_and_blank_ids_are_missing(dates):
+    cohort = Cohort.from_arrays(np.eye(2), date=dates, patient=["", ""])
+    assert cohort.facts["date"].astype(str).tolist() == ["2016-02-01", "2017-04-13"]
+    assert cohort.groups().tolist() == [0, 1] and "possibly inflated" in cohort.caveats[0]
+
+
+@pytest.mark.parametrize("slip", [{"groups": [1, 1]}, {"date": ["soon", "2016"]}, {"site": ["A"] * 3}])
+def test_slips_in_your_own_facts_are_refused(slip):
+    with pytest.raises(InputError):
+        Cohort.from_arrays(np.eye(2), **slip)

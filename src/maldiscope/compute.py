@@ -37,8 +37,8 @@ def kernel(function: F) -> F:
 
 
 def worker_count(jobs: int | None) -> int:
-    """How many workers `jobs` asks for; None means every core that this process may use."""
-    if jobs is None:
+    """How many workers `jobs` asks for; None, or scikit-learn's -1, means every core that this process may use."""
+    if jobs is None or jobs == -1:
         usable = getattr(os, "sched_getaffinity", None)
         return len(usable(0)) if usable else os.cpu_count() or 1
     if jobs < 1:

@@ -23,6 +23,7 @@ PathLike = str | os.PathLike[str]
 
 ARCHIVE_VERSION = 1
 MAX_ARCHIVE_BYTES = 4 << 30
+EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _MANIFEST = "manifest.json"
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -76,6 +77,8 @@ def as_cell(value: object) -> object:
 
 def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Iterable[object]]) -> Path:
     """Write a table atomically, a row at a time."""
+    if Path(path).suffix.lower() in (*EXCEL_SUFFIXES, ".json", ".npz", ".parquet", ".html"):
+        raise InputError(f"{path} would hold CSV. Name a file that ends in .csv; Excel opens it.")
     with atomic_write(path) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
         writer = csv.writer(text, lineterminator="\n")

@@ -72,7 +72,7 @@ def test_a_call_is_shown_with_its_test_result_and_the_open_alarm(drifted, hospit
     truth = {row.sample: row.result for row in hospital.results("date>=2023").itertuples()}
     calls = [
         c
-        for tens in range(20, 26)
+        for tens in range(20, 50)
         for c in client.get(f"/api/samples?sample=sim-a-000{tens}").json()["calls"]
     ]
     scored = [call for call in calls if call["probability"]]

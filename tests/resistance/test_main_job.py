@@ -86,6 +86,29 @@ def test_a_calibration_shift_hardly_moves_the_probabilities(model):
     assert abs((before - after).mean()) < 0.01 and before.corr(after) > 0.97
 
 
+def test_a_model_takes_a_cohort_or_a_path_and_refuses_other_features(folder, model):
+    cohort = Lab.open(folder / "lab").cohort("sau", "OXA", where="date=2022-12")
+    calls = model.predict(cohort).query("spot != 'combined'")
+    assert calls["probability"].iloc[0] == model.predict(calls["path"].iloc[0])["probability"][0]
+    assert model.predict(cohort.X)["call"].tolist() == calls["call"].tolist()
+    for wrong in (cohort.X[:, :3_000], replace(cohort, recipe="driams")):
+        for method in (model.predict, model.explain):
+            with pytest.raises(maldiscope.MaldiscopeError, match="The model needs"):
+                method(wrong)
+    for asked in ({"drug": "CIP"}, {"recipe": "driams"}, {"species": "eco"}):
+        with pytest.raises(maldiscope.MaldiscopeError):
+            maldiscope.train(cohort, **asked)
+
+
+def test_calls_carry_the_labs_number(folder, tmp_path):
+    lab, run = (
+        maldiscope.backup(folder / "lab", tmp_path / "lab"),
+        min((folder / "new" / "spectra" / "A").iterdir()),
+    )
+    maldiscope.amend(lab, id_pattern=r"(\d+)$")
+    assert maldiscope.predict(lab, run)["sample"].str.fullmatch(r"\d{6}").all()
+
+
 def test_no_calls_name_their_reason(model):
     sau = next(HOSPITAL.spectra("date=2023 and species=sau"))
     cases = {

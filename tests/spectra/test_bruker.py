@@ -203,7 +203,7 @@ def test_real_biotyper_spectra_pass_quality_and_other_instruments_do_not(data):
 def test_quality_finds_each_simulated_fault_and_nothing_else():
     hospital = Hospital(months=1, isolates_per_month=15, bad_spots=0.3)
     failures = pd.Series([assess(s).failure or "" for s in hospital.spectra()])
-    for fault, word in {"weak": "peaks", "empty": "0 peaks", "saturated": "saturated"}.items():
+    for fault, word in {"weak": "peaks", "empty": "too few peaks", "saturated": "saturated"}.items():
         assert failures[hospital.spots["fault"] == fault].str.contains(word).mean() == 1
     assert set(failures[hospital.spots["fault"] == ""]) == {""}
 

@@ -89,6 +89,9 @@ def monitor(
             }
         )
         return
+    for each in found.health:
+        isolates, results = (sum(each.quarters.get(name, ())) for name in ("isolates", "results"))
+        say(f"{each.title}: {isolates:,} isolates since training, and results of {results:,} new patients.")
     say(f"Alarms up to {found.until}{' (simulated)' * found.simulated}: {len(found.alarms) or 'none'}.")
     for alarm in found.alarms:
         state = " (acknowledged)" * bool(alarm.acknowledged)
@@ -159,8 +162,7 @@ def models(
     rows = [
         [
             m["number"],
-            m["species"],
-            m["drug"] + " (simulated)" * m["simulated"],
+            m["model"] + " (simulated)" * m["simulated"],
             m["learner"],
             m["last_date"],
             m["isolates"],
@@ -169,7 +171,7 @@ def models(
         ]
         for m in listed
     ]
-    say_table(["Number", "Species", "Drug", "Learner", "Data until", "Isolates", "AUROC", "State"], rows)
+    say_table(["Number", "Model", "Learner", "Data until", "Isolates", "AUROC", "State"], rows)
 
 
 def serve(

@@ -107,6 +107,8 @@ def ingest(
             10,
         )
         say_some("Conflicts", done.conflicts)
+        say_some("Corrected results", done.corrections)
+        say(f"\n{done.matching}")
 
 
 def status(lab: LabFolder, json: Json = False) -> None:

@@ -128,7 +128,7 @@ def predict(
         words = ", ".join(f"{count:,} {call}" for call, count in counts.items())
         say(f"{words}{f'; written to {output}' if output else ''}.")
         for reason, count in Counter(
-            text.partition(" (correlation")[0] for text in calls["reason"] if text
+            text.partition(" (correlation")[0] for text in calls.query("spot != 'combined'")["reason"] if text
         ).most_common(5):
             say(f"  {count:,} no-call: {reason}")
         note(

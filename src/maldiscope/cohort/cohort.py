@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maldiscope.cohort.selector import Where, select
+from maldiscope.cohort.selector import Where, days_behind, select
 from maldiscope.errors import InputError, NotEnoughDataError
 from maldiscope.spectra import Recipe, get_recipe
 from maldiscope.spectra.steps import Given
@@ -16,6 +16,11 @@ MIN_PATIENTS = 45
 
 SIMULATED = "Simulated data: this shows that the method works, not clinical accuracy."
 
+_SLIPS = {
+    "y": "the labels as `resistant`",
+    "groups": "them as `patient`",
+    "mz": "X as a DataFrame whose columns are the masses",
+}
 _TEXT_FACTS = ("sample", "isolate", "patient", "case", "site", "species", "instrument", "run", "spot", "path")
 
 
@@ -51,9 +56,13 @@ class Cohort:
         if not np.isfinite(X.sum(axis=1)).all():
             raise InputError("X holds missing or infinite values.")
         for name in _TEXT_FACTS:
-            facts[name] = (facts[name] if name in facts else pd.Series(index=facts.index)).astype("str")
+            facts[name] = (
+                (facts[name] if name in facts else pd.Series(index=facts.index))
+                .astype("str")
+                .replace("", None)
+            )
         facts["isolate"] = facts["isolate"].fillna("row " + facts.index.to_series().astype("str"))
-        facts["date"] = pd.to_datetime(facts.get("date", pd.NaT))
+        facts["date"] = _as_dates(facts.get("date", pd.Series(pd.NaT, facts.index)))
         facts["simulated"] = facts.get("simulated", False)
         for name, value in (("X", X), ("facts", facts), ("recipe", recipe)):
             object.__setattr__(self, name, value)
@@ -70,18 +79,22 @@ class Cohort:
         **facts: Any,
     ) -> "Cohort":
         """A cohort from your own matrix. Give facts by name: `patient=...`, `date=...`, `site=...`."""
-        X = np.asarray(X, np.float32)
-        if X.ndim != 2:
-            raise InputError(f"X needs a row for each spectrum, and has the shape {X.shape}.")
+        names, X = getattr(X, "columns", None), as_matrix(X)
         table = pd.DataFrame({"species": species}, index=range(len(X)))
         for name, values in facts.items():
+            if name in _SLIPS:
+                raise InputError(f"from_arrays does not take `{name}`. Give {_SLIPS[name]}.")
+            if np.ndim(values) and len(values) != len(X):
+                raise InputError(f"`{name}` has {len(values):,} values, and X has {len(X):,} rows.")
             table[name] = values if np.ndim(values) == 0 else np.asarray(values)
         if resistant is not None:
             labels = pd.Series(np.asarray(resistant)).map({"R": True, "S": False, 1: True, 0: False}.get)
             if labels.isna().any() or len(labels) != len(X):
                 raise InputError("`resistant` needs True or False, 1 or 0, or 'R' or 'S' for each row of X.")
             table["resistant"] = labels.astype(bool)
-        given = recipe or Recipe("given", (Given(tuple(map(str, range(X.shape[1])))),))
+        given = recipe or Recipe(
+            "given", (Given(tuple(map(str, range(X.shape[1]) if names is None else names))),)
+        )
         return cls(X, table, get_recipe(given), species, drug)
 
     def __len__(self) -> int:
@@ -94,7 +107,7 @@ class Cohort:
     @property
     def title(self) -> str:
         """The species and the drug, for headings."""
-        name = ", ".join(filter(None, (self.species, self.drug))) or "all spectra"
+        name = ", ".join(filter(None, (self.species, self.drug))) or "The cohort"
         return f"{name} (simulated)" if self.simulated else name
 
     @property
@@ -136,13 +149,35 @@ class Cohort:
         return 1 / self.facts.groupby("isolate")["isolate"].transform("size").to_numpy(float)
 
     def take(self, rows: Any) -> "Cohort":
-        """The cohort of these rows, given as a mask or as positions."""
-        rows = np.asarray(rows)
+        """The cohort of these rows, given as a mask, a slice or positions."""
+        rows = np.arange(len(self))[rows] if isinstance(rows, slice) else np.asarray(rows)
         return replace(self, X=self.X[rows], facts=self.facts.iloc[rows])
 
     def where(self, selector: Where) -> "Cohort":
         """The rows that a selector such as `site=A and date>=2023` picks."""
         return self.take(select(self.facts, selector))
+
+
+def as_matrix(X: Any) -> np.ndarray:
+    """Rows of features as float32."""
+    try:
+        matrix = np.asarray(X, np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X must hold numbers only ({error}).") from None
+    if matrix.ndim != 2:
+        raise InputError(f"X needs a row for each spectrum, and has the shape {matrix.shape}.")
+    return matrix
+
+
+def _as_dates(values: pd.Series) -> pd.Series:
+    """Dates as a results table's are read. A bare year, half, quarter or month stands for its first day."""
+    if pd.api.types.is_datetime64_any_dtype(values):
+        return values.dt.tz_localize(None)
+    texts = values.astype("str").str.removesuffix(".0").replace({"": None, "NaT": None})
+    days = days_behind(texts.dropna())
+    if wrong := next((text for text, day in days.items() if day is None), None):
+        raise InputError(f"'{wrong}' is no date. Write it like 2024-05-17.")
+    return pd.to_datetime(texts.map(days))
 
 
 def patient_groups(facts: pd.DataFrame, by: str = "patient") -> np.ndarray:

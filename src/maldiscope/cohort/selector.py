@@ -2,12 +2,14 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
 
 from maldiscope.errors import InputError
+from maldiscope.results.dates import DateOrder, parse_dates
 from maldiscope.results.names import species_name
 
 Where = str | Sequence[str] | None
@@ -24,7 +26,9 @@ _ORDER = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.
 def select(facts: pd.DataFrame, where: Where) -> np.ndarray:
     """A mask of the rows that `where` picks. `and` binds tighter than `or`; text ignores letter case."""
     mask = np.ones(len(facts), bool)
-    for selector in [where] if isinstance(where, str) else where or ():
+    for selector in filter(None, [where]) if isinstance(where, str | None) else where:
+        if not isinstance(selector, str):
+            raise InputError("A selector is text, such as 'site=A'. For a mask of rows, use `take`.")
         alternatives = [
             np.all([_clause(facts, clause) for clause in _AND.split(part)], axis=0)
             for part in _OR.split(selector)
@@ -46,6 +50,14 @@ def period_limits(text: str) -> tuple[pd.Timestamp, pd.Timestamp]:
             f"'{text}' is no date. Write 2023, 2023-H2, 2023-Q1, 2023-05 or 2023-05-17."
         ) from None
     return first, first + (pd.DateOffset(days=1) if day else pd.DateOffset(months=months))
+
+
+def days_behind(texts: Iterable[str], order: DateOrder | None = None) -> dict[str, datetime | None]:
+    """The date behind each text, or None. A year, half, quarter or month stands for its first day."""
+    days = parse_dates(texts, order)
+    return days | {
+        text: period_limits(text)[0] for text in days if not days[text] and _PERIOD.fullmatch(text)
+    }
 
 
 def _clause(facts: pd.DataFrame, clause: str) -> np.ndarray:

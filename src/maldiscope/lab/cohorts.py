@@ -9,6 +9,7 @@ from maldiscope.cohort import Where, select
 from maldiscope.errors import NotEnoughDataError, RecipeError
 from maldiscope.lab.labels import LEFT_OUT, labels
 from maldiscope.lab.matching import Matching, match
+from maldiscope.lab.results import drugs_tested
 from maldiscope.lab.settings import Settings
 from maldiscope.lab.spectra import processing_steps
 from maldiscope.lab.store import Store
@@ -54,6 +55,9 @@ class Reading:
         store, matching, steps, settings = self.store, self.matching, self.steps, self.matching.settings
         with store.reading() as db:
             tested = labels(db, matching, settings.drug(drug)) if drug else None
+            if tested is not None and tested.empty:
+                known = ", ".join(drugs_tested(db)[:30]) or "none"
+                raise NotEnoughDataError(f"There is no result for {drug}. The drugs here are: {known}.")
         spectra = matching.spectra[select(matching.spectra, where)]
         if spectra.empty:
             raise NotEnoughDataError(
@@ -73,13 +77,16 @@ class Reading:
             for state, count in states.items()
             if state != "usable"
         ]
+        undated = matching.spectra["date"].isna() & (matching.spectra["species"].eq(species) | (not species))
+        if "date" in str(where) and (count := int(undated.drop(spectra.index, errors="ignore").sum())):
+            notes.append(f"{count:,} spectra have no date, and are not among those selected.")
         spectra, meaning = spectra[spectra["state"] == "usable"], None
         if tested is not None:
             if spectra["species"].nunique() > 1:
                 raise NotEnoughDataError(
                     f"Resistance to {drug} is studied one species at a time. Name one with --species."
                 )
-            drug = tested["drug"].iloc[0] if len(tested) else drug
+            drug = tested["drug"].iloc[0]
             species = species or next(iter(spectra["species"].dropna()), None)
             spectra, meaning = _labelled(spectra, tested, str(drug), notes)
         if spectra.empty:
@@ -140,6 +147,6 @@ def _best_recipe(processing: pd.Series, steps: dict[int, tuple[Step, ...]], want
     if not max(covered):
         held = describe(steps[counts.index[0]])
         raise RecipeError(
-            f"The {options[0].name} recipe cannot be made from these spectra, which are {held}."
+            f"The {options[0].name} recipe cannot be made from these spectra, which are {held}. Name no recipe."
         )
     return next(each for each, count in zip(options, covered, strict=True) if count >= 0.95 * max(covered))

@@ -30,6 +30,8 @@ class Ingested:
         rejected: files, spots and table rows that gave nothing, each with its reason.
         flagged: spectra that were stored but fail the quality checks, and so are not trained on.
         conflicts: known spectra that came with other facts than the stored ones.
+        corrections: each result that a table has changed.
+        matching: how many of the lab's spectra now have a result, in words.
     """
 
     added: int = 0
@@ -41,8 +43,14 @@ class Ingested:
     rejected: list[Rejected] = field(default_factory=list)
     flagged: list[Rejected] = field(default_factory=list)
     conflicts: list[Rejected] = field(default_factory=list)
+    corrections: list[str] = field(default_factory=list)
+    matching: str = ""
     notes: list[str] = field(default_factory=list)
     imports: list[int] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        counts = f"Rejected: {len(self.rejected):,}. Failing quality: {len(self.flagged):,}."
+        return "\n".join(filter(None, (str(self), counts, self.matching, *self.notes)))
 
     def __str__(self) -> str:
         spectra = f"Spectra: {self.added:,} added, {self.known:,} already known."
@@ -128,7 +136,8 @@ class Ingest:
             self._finish(db, import_id, "SELECT count(*) FROM results WHERE import_id = ?")
         self.done.results_added += added.new
         self.done.results_known += added.known
-        self.done.results_corrected += added.corrected
+        self.done.results_corrected += len(added.corrected)
+        self.done.corrections += added.corrected
         self.done.table_rows += len(table.entries)
         self.done.rejected += [Rejected(place, reason, "other") for place, reason in table.rejected]
         self.done.notes += table.notes

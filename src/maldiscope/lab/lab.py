@@ -1,6 +1,7 @@
 """A lab's folder, as Python sees it."""
 
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 from maldiscope.cohort import Cohort, Where, select
 from maldiscope.compute import Progress, batched, silent
 from maldiscope.drift.monitoring.alarms import Alarm
+from maldiscope.errors import InputError
 from maldiscope.files import PathLike
 from maldiscope.lab import alarms, snapshots, spectra
 from maldiscope.lab.cohorts import Reading, Recipes, Selection
@@ -18,7 +20,7 @@ from maldiscope.lab.matching import match
 from maldiscope.lab.registry import Registry, StoredModel
 from maldiscope.lab.settings import Settings
 from maldiscope.lab.status import Pair, Status, find_pairs
-from maldiscope.lab.store import Store
+from maldiscope.lab.store import DATABASE, Store
 from maldiscope.spectra import Rejected, Spectrum
 
 
@@ -28,11 +30,22 @@ class Lab:
 
     store: Store
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.store, Store):
+            raise InputError(f"Open a lab with Lab.open({str(self.store)!r}).")
+
+    @staticmethod
+    def exists(lab: "Lab | PathLike") -> bool:
+        """Whether this is a lab, or a lab's folder."""
+        return isinstance(lab, Lab) or (Path(lab) / DATABASE).is_file()
+
     @classmethod
     def open(cls, lab: "Lab | PathLike", *, create: bool = False) -> "Lab":
         """Open a lab's folder; with `create`, make the lab if it is not there."""
         if isinstance(lab, Lab):
             return lab
+        if not isinstance(lab, str | os.PathLike):
+            raise InputError(f"A lab or its folder is needed here, not a {type(lab).__name__}.")
         store = Store(Path(lab))
         store.prepare(create)
         return cls(store)

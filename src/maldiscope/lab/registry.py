@@ -1,6 +1,5 @@
 """A lab's models: which there are, which one is active for each pair, and whose calls are withheld."""
 
-import re
 import sqlite3
 import uuid
 from collections.abc import Callable
@@ -59,8 +58,7 @@ class Registry:
         **detail: object,
     ) -> Path:
         """Have `save` write a model's file, and only then enter it."""
-        words = re.sub(r"[^a-z0-9]+", "-", f"{species or 'species'} {drug or ''}".lower()).strip("-")[:60]
-        path = self.store.folder / "models" / f"{words}-{uuid.uuid4().hex[:8]}.model"
+        path = self.store.folder / "models" / f"{detail.get('name', 'species')}-{uuid.uuid4().hex[:6]}.model"
         save(path)
         with self.store.writing() as db:
             number = insert(db, "models", at=now(), species=species, drug=drug, file=path.name, active=0)

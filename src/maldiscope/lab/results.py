@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from maldiscope.lab.store import Store, audit, insert
@@ -20,8 +20,7 @@ class Added:
 
     new: int = 0
     known: int = 0
-    corrected: int = 0
-    new_entries: int = 0
+    corrected: list[str] = field(default_factory=list)
     erased_entries: int = 0
 
 
@@ -56,7 +55,6 @@ def add(
         else:
             columns = dict(zip(_ENTRY_COLUMNS, key, strict=True))
             entry_id = insert(db, "entries", import_id=import_id, kept=json.dumps(kept), **columns)
-            added.new_entries += 1
         current, rows = _current(db, entry_id) if known else {}, []
         for (drug, tested_at), values in tests[entry].items():
             old = current.get((drug, tested_at))
@@ -64,8 +62,10 @@ def add(
                 added.known += len(values)
                 continue
             if old:
-                added.corrected += 1
                 was, becomes = (sorted(value for value, _ in each) for each in (old, values))
+                added.corrected.append(
+                    f"{entry.sample}, {drug}: {' and '.join(was)} is now {' and '.join(becomes)}"
+                )
                 audit(
                     db,
                     "correct",
@@ -83,14 +83,24 @@ def add(
     return added
 
 
+def drugs_tested(db: sqlite3.Connection) -> list[str]:
+    """The drugs that have results, the commonest first."""
+    return [drug for (drug,) in db.execute("SELECT drug FROM results GROUP BY drug ORDER BY count(*) DESC")]
+
+
 def erased_mark(store: Store, patient: str, site: str | None) -> str:
     """What is left of an erased patient: enough to recognise the id again, given the key."""
     return store.pseudonym("erased", f"{patient}\0{site or ''}")
 
 
 def _current(db: sqlite3.Connection, entry_id: int) -> dict[tuple[str, str | None], set[Any]]:
-    """The values of each of an entry's tests, as the latest import that has the test gave them."""
+    """The values of each of an entry's tests, as the latest table that has the test gave them.
+
+    Amendments are left out, so that the next export's repeat of a value does not undo one.
+    """
     by_import: dict[tuple[str, str | None, int], set[Any]] = defaultdict(set)
-    for row in db.execute("SELECT * FROM results WHERE entry_id = ? ORDER BY import_id", (entry_id,)):
+    query = """SELECT results.* FROM results JOIN imports ON imports.id = import_id
+        WHERE entry_id = ? AND kind = 'results' ORDER BY import_id"""
+    for row in db.execute(query, (entry_id,)):
         by_import[row["drug"], row["tested_at"], row["import_id"]].add((row["value"], row["method"]))
     return {(drug, tested_at): values for (drug, tested_at, _), values in by_import.items()}

@@ -206,3 +206,6 @@ CREATE TABLE snapshots (
     good_until REAL NOT NULL DEFAULT 0,
     value TEXT NOT NULL
 );
+-- Until good_until a status may lag behind what watch adds, but never behind a user's own change.
+CREATE TRIGGER changed_by_hand AFTER INSERT ON audit WHEN new.action NOT IN ('ingest', 'correct', 'alarm') BEGIN
+    UPDATE snapshots SET good_until = 0; END;

@@ -50,7 +50,8 @@ def status(store: Store, brief: bool = False, fresh: bool = False) -> Status:
         mark = db.execute(
             "SELECT revision, at, good_until FROM snapshots WHERE name = 'brief status'"
         ).fetchone()
-        if mark and (mark["revision"] == current or (mark["good_until"] > time.time() and not fresh)):
+        is_lagging = mark and mark["good_until"] > time.time()
+        if mark and (not fresh if is_lagging else mark["revision"] == current):
             stored = kept(db, name)
             behind = (
                 [] if mark["revision"] == current else [f"This is as of {mark['at']}; watch is adding more."]

@@ -56,6 +56,24 @@ class Status:
     notes: list[str]
     totals: dict[str, int]
 
+    def __repr__(self) -> str:
+        eligible = "; ".join(f"{pair.species}, {pair.drug}" for pair in self.pairs if pair.eligible)
+        return "\n".join([self.matching, f"Can be trained: {eligible or 'nothing yet'}.", *self.notes])
+
+    @property
+    def matching(self) -> str:
+        """How the matching stands, in words."""
+        kinds = {
+            "unmatched_spectra": "unmatched spectra",
+            "ambiguous": "ambiguous spectra",
+            "contradictory": "contradictory results",
+        }
+        open_ = ", ".join(
+            f"{words}: {self.totals[name]:,}" for name, words in kinds.items() if self.totals[name]
+        )
+        told = f"Of the lab's {self.spectra:,} {'simulated ' * self.simulated}spectra, {self.matched:,} have a result."
+        return told + (f" See status for {open_}." if open_ else "")
+
     def to_json(self) -> dict[str, Any]:
         """The status as `--json` and the API give it."""
         return vars(self) | {"pairs": list(map(vars, self.pairs))}

@@ -40,7 +40,7 @@ class Store:
         if not (self.folder / DATABASE).is_file():
             if not create:
                 raise StoreError(
-                    f"{self.folder} is not a lab. Make one with: maldiscope ingest {self.folder} PATH"
+                    f"{self.folder} is not a lab. The lab's folder comes first, and `maldiscope ingest` makes one."
                 )
             if self.folder.is_file():
                 raise StoreError(

@@ -13,10 +13,10 @@ from pathlib import Path
 from maldiscope.cohort import Where, select
 from maldiscope.errors import InputError
 from maldiscope.lab.matching import match
-from maldiscope.lab.results import erased_mark
+from maldiscope.lab.results import drugs_tested, erased_mark
 from maldiscope.lab.settings import Settings
 from maldiscope.lab.store import DATABASE, IN_LIST, KEY, Store, audit, insert, now, transaction
-from maldiscope.results.names import drug_name, fold, is_test, species_name
+from maldiscope.results.names import drug_name, fold, is_test, known_drug, species_name
 from maldiscope.results.values import Unreadable, parse_value
 
 
@@ -43,12 +43,21 @@ def amend_spectra(
     """Set the `sample`, `species` or `excluded` of the selected spectra."""
     if not (sample or where):
         raise InputError("Say which spectra with --sample or --where.")
-    spectra = match(db, Settings.load(db)).spectra
-    picked = select(spectra, where) & (
-        spectra[["sample", "alias"]].eq(sample).any(axis=1) if sample else True
-    )
-    ids = spectra.loc[picked, "spectrum"].tolist()
-    if not ids:
+    settings = Settings.load(db)
+    spectra = match(db, settings).spectra
+    picked = spectra[select(spectra, where)]
+    if sample:
+        stored = [i for (i,) in db.execute("SELECT id FROM spectra WHERE ? IN (sample, alias)", (sample,))]
+        picked = picked[picked["sample"].eq(sample) | picked["spectrum"].isin(stored)]
+        if (
+            picked["site"].nunique() > 1
+            or (picked["date"].max() - picked["date"].min()).days > settings.window_days
+        ):
+            raise InputError(
+                f"The lab number '{sample}' recurs: {'; '.join(picked['isolate'].unique()[:5])}. "
+                "Choose with --where, such as date=2024 or site=A."
+            )
+    if not (ids := picked["spectrum"].tolist()):
         raise InputError("No spectrum fits that selection, so nothing was changed.")
     if "sample" in facts:
         facts = {**facts, "alias": None}
@@ -67,6 +76,8 @@ def amend_result(
 ) -> None:
     """Replace one isolate's result. `where` narrows a lab number by `species`, `site`, `number` and `date`."""
     drug, settings = drug_name(drug), Settings.load(db)
+    if not known_drug(drug) and drug not in (tested := drugs_tested(db)):
+        raise InputError(f"The drug '{drug}' is unknown. The lab has results for: {', '.join(tested[:30])}.")
     try:
         value = parse_value(result, is_test(drug))
     except Unreadable:
@@ -102,7 +113,7 @@ def amend_result(
     insert(db, "results", entry_id=isolates[0].entries[0], import_id=number, drug=drug, value=value)
     audit(
         db,
-        "correct",
+        "amend result",
         sample,
         species=isolates[0].species,
         drug=drug,
@@ -179,6 +190,7 @@ def forget_patient(store: Store, patient: str, site: str | None) -> dict[str, in
             ]
             db.executemany("INSERT OR IGNORE INTO erased VALUES (?)", zip(marks))
             names = samples | {row["sample"] for row in rows}
+            names |= {f"{each.sample}/{each.number}" for each in theirs.values()}  # as calls name an isolate
             for table in ("audit", "rejections", "calls"):
                 db.execute(f"DELETE FROM {table} WHERE sample {IN_LIST}", (json.dumps(list(names)),))
             others = f"SELECT json_group_array(value) FROM json_each(samples) WHERE value NOT {IN_LIST}"

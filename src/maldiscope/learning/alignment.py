@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from maldiscope.compute import kernel
+from maldiscope.errors import InputError
 from maldiscope.spectra.steps import Grid, IntegrateCells
 
 MAX_SHIFT_PPM = 3_000.0
@@ -61,6 +62,10 @@ def resample(X: np.ndarray, source: Grid, target: Grid, errors_ppm: np.ndarray |
     """Share each cell's content among other cells, taking out each row's (shift, slope) if given."""
     errors = np.zeros((len(X), 2)) if errors_ppm is None else 1e-6 * np.asarray(errors_ppm, float)
     rows = np.ascontiguousarray(X, np.float32)
+    if rows.shape[1] != source.count:  # the kernel checks no index
+        raise InputError(
+            f"These rows have {rows.shape[1]:,} features, and their recipe gives {source.count:,}."
+        )
     return _rebin(rows, source.edges, target.edges, np.log(target.edges / PIVOT_MZ), errors)
 
 

@@ -134,7 +134,9 @@ def isolate_page(
             )
         )
     if explained and explained.explanation and explained.means is not None:
-        caption = "Bars above the line speak for resistance. A peak can mark a lineage and play no part in resistance itself."
+        caption = (
+            "Bars above the line speak for resistance. A peak can mark a lineage, and play no part in it."
+        )
         figure = importance_figure(explained.explanation, explained.means, explained.spectrum)
         blocks += [
             Heading("Why"),

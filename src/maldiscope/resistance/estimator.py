@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -44,6 +45,8 @@ class ResistanceClassifier(ClassifierMixin, BaseEstimator):
         groups = np.arange(len(y)) if groups is None else np.asarray(groups)
         if not weights.shape == groups.shape == y.shape:
             raise InputError("sample_weight and groups need one value for each row of X.")
+        groups = pd.factorize(groups)[0]
+        groups = np.where(groups < 0, len(y) + np.arange(len(y)), groups)  # an unknown patient stands alone
         if weights.min() < 0 or not np.bincount(labels, weights).all():
             raise InputError("No weight may be negative, and those of a class may not all be zero.")
         examples = Examples(X, labels == 1, weights, groups, grid)

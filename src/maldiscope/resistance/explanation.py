@@ -30,6 +30,9 @@ class Explanation:
     values: np.ndarray
     levels: np.ndarray
 
+    def __repr__(self) -> str:
+        return self.regions.head(10).round(3).to_string(index=False)
+
 
 @dataclass(frozen=True, eq=False)
 class Explained:
@@ -47,7 +50,7 @@ class Explained:
     caveats: Sequence[str] = ()
 
     def __repr__(self) -> str:
-        return f"Explained({self.title})\n{self.regions.head(10).round(3).to_string(index=False)}"
+        return f"Explained({self.title})\n{self.explanation or self.reason}"
 
     @property
     def regions(self) -> pd.DataFrame:

@@ -1,8 +1,9 @@
 """A trained model: what it was trained on, how well it did, and its one file."""
 
 import hashlib
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from maldiscope.errors import StoreError
+from maldiscope.cohort.cohort import Cohort, as_matrix
+from maldiscope.errors import InputError, RecipeError, StoreError
 from maldiscope.files import Archive, PathLike, pack_arrays, unpack_arrays
 from maldiscope.learning.metrics import Estimate
 from maldiscope.learning.species import Likeness
 from maldiscope.resistance.calls import CallRecord, ProbabilityScale, Promise, Thresholds
 from maldiscope.resistance.explanation import Explanation, explain_rows
-from maldiscope.resistance.predicting import predict_spectra
+from maldiscope.resistance.predicting import Spot, as_table, call_with, predict_spectra
 from maldiscope.resistance.scorers import Scorer
-from maldiscope.spectra import Recipe, Spectrum
+from maldiscope.spectra import Recipe, Spectrum, read
 
 
 @dataclass(frozen=True)
@@ -91,12 +93,17 @@ class Model:
     overview: Explanation | None
 
     def __repr__(self) -> str:
-        return f"Model({self.title}: AUROC {self.auroc}, {'no calls' if self.withheld else 'makes calls'})"
+        bounds = {"R": self.thresholds.r_above, "S": self.thresholds.s_below}
+        calls = " and ".join(call for call, bound in bounds.items() if bound is not None)
+        told = f"calls {calls}" if calls else f"no calls, as {self.withheld}"
+        return "\n".join([f"Model({self.title}: AUROC {self.auroc}; {told})", *self.training.caveats])
 
     @property
     def title(self) -> str:
         """The species and the drug, for headings."""
-        return ", ".join(filter(None, (self.species, self.drug))) + " (simulated)" * self.training.simulated
+        return (
+            ", ".join(filter(None, (self.species, self.drug))) or "unnamed"
+        ) + " (simulated)" * self.training.simulated
 
     @property
     def headline(self) -> Validation:
@@ -115,17 +122,39 @@ class Model:
         words = re.sub(r"[^a-z0-9]+", "-", f"{self.species or ''} {self.drug or ''}".lower()).strip("-")
         return f"{words[:60] or 'model'}-{hashlib.sha256(decisive).hexdigest()[:8]}"
 
-    def log_odds(self, X: np.ndarray) -> np.ndarray:
-        """The calibrated log odds of resistance for rows of this model's features, with no check of them."""
-        return self.scale.log_odds(self.scorer.score(X))
+    def log_odds(self, features: Cohort | np.ndarray) -> np.ndarray:
+        """The calibrated log odds of resistance for rows of this model's features, whatever they look like."""
+        return self.scale.log_odds(self.scorer.score(self._rows(features)))
 
-    def predict(self, spectra: Spectrum | Iterable[Spectrum]) -> pd.DataFrame:
+    def predict(self, spectra: Spectrum | Iterable[Spectrum] | Cohort | PathLike) -> pd.DataFrame:
         """A row for each spot, and one more for each sample with replicates. What `read` rejected has its row too."""
-        return predict_spectra(self, spectra)
+        if isinstance(spectra, np.ndarray | pd.DataFrame):
+            spectra = Cohort.from_arrays(self._rows(spectra), recipe=self.recipe)
+        if isinstance(spectra, Cohort):
+            return as_table(call_with(self, Spot.each_of(spectra.facts, self.recipe, self._rows(spectra))))
+        return predict_spectra(self, read(spectra) if isinstance(spectra, str | os.PathLike) else spectra)
 
-    def explain(self, X: np.ndarray) -> Explanation:
-        """The regions behind the scores of rows of this model's features."""
-        return explain_rows(self.scorer, self.recipe, X, self.scale.slope, self.means[0] - self.means[1])
+    def explain(self, features: Cohort | np.ndarray | Sequence[Spectrum]) -> Explanation:
+        """The regions behind the scores of a cohort, of rows of this model's features, or of spectra."""
+        difference = self.means[0] - self.means[1]
+        return explain_rows(self.scorer, self.recipe, self._rows(features), self.scale.slope, difference)
+
+    def _rows(self, given: Any) -> np.ndarray:
+        if isinstance(given, Cohort):
+            if given.recipe.steps != self.recipe.steps:
+                raise RecipeError(
+                    f"The model needs {self.recipe.name} features, and the cohort has other ({given.recipe.name}) "
+                    "ones. Make it with recipe=model.recipe."
+                )
+            return given.X
+        if isinstance(given, Sequence) and given and isinstance(given[0], Spectrum):
+            given = list(map(self.recipe, given))
+        X = as_matrix([given] if np.ndim(given) == 1 else given)
+        if X.shape[1] != len(self.recipe.mz) or not np.isfinite(X.sum()):
+            raise InputError(
+                f"The model needs {len(self.recipe.mz):,} finite features a row, and X has the shape {X.shape}."
+            )
+        return X
 
     def save(self, path: PathLike) -> Path:
         """Write the model as one zip of JSON and arrays."""

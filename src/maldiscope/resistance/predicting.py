@@ -71,6 +71,26 @@ class Spot:
             spot, mz_range=(quality.mz_from, quality.mz_to) if quality.mz_from and quality.mz_to else None
         )
 
+    @classmethod
+    def each_of(cls, facts: pd.DataFrame, recipe: Recipe, X: np.ndarray) -> list["Spot"]:
+        """The rows of a cohort. Its isolates stand in for runs, so that only true replicates are combined."""
+        texts = facts[["sample", "spot", "isolate", "path", "species"]].fillna("")
+        return [
+            cls(
+                own.sample,
+                own.spot,
+                own.isolate,
+                own.path,
+                acquired_at=None if pd.isna(day) else day,
+                simulated=simulated,
+                species=own.species or None,
+                features={recipe: row},
+            )
+            for own, day, simulated, row in zip(
+                texts.itertuples(), facts["date"], facts["simulated"], X, strict=True
+            )
+        ]
+
 
 @dataclass
 class Row:

@@ -14,6 +14,7 @@ _HEADERS = {
         accession number, accession no, analyte id, Labornummer, Labornr, Probennummer, Probennr, Proben-ID,
         Probe, Auftragsnummer, Auftragsnr, Tagesnummer, échantillon, numéro d'échantillon, n° échantillon,
         no échantillon, n° d'échantillon, numéro de prélèvement, n° prélèvement, numéro de laboratoire,
+        n° de prélèvement, numéro de demande, n° de demande, n° demande, n° de dossier, n° dossier,
         numéro de dossier, muestra, número de muestra, nº muestra, nº de muestra, n° de muestra, n° muestra,
         id muestra, número de laboratorio, code, identifier, isolate id, order number, id""",
     "patient": """patient, patient id, patient number, patient no, patient nr, identification number, mrn, pid,
@@ -28,7 +29,8 @@ _HEADERS = {
         date du prélèvement, date de réception, fecha, fecha de muestra, fecha de la muestra, fecha de toma,
         fecha de recogida, fecha de recepción""",
     "tested_at": """tested at, tested, test date, date tested, result date, reported at, report date, ast date,
-        Testdatum, Befunddatum, date du test, date du résultat, date de résultat, fecha de resultado,
+        Testdatum, Befunddatum, date du test, date du résultat, date de résultat, date de validation,
+        fecha de resultado,
         fecha del resultado, fecha de informe""",
     "species": """species, organism, organism name, microorganism, pathogen, bacterium, bacteria, Spezies,
         Erreger, Keim, Organismus, Art, espèce, germe, organisme, bactérie, especie, microorganismo, organismo,
@@ -38,7 +40,8 @@ _HEADERS = {
     "drug": """drug, drug name, antibiotic, antibiotic name, antimicrobial, antimicrobial agent, agent,
         Antibiotikum, Wirkstoff, Substanz, antibiotique, antibiótico, antimicrobiano, fármaco""",
     "result": """result, interpretation, sir, ris, rsi, category, susceptibility, ast result, Ergebnis, Resultat,
-        Bewertung, Befund, résultat, interprétation, catégorie, resultado, interpretación, categoría""",
+        interpr, interp, Bewertung, Befund, résultat, interprétation, catégorie, resultado,
+        interpretación, categoría""",
     "mic": "mic, mic mg/l, mic µg/ml, mic value, MHK, MHK mg/l, CMI, CMI mg/l, CIM",
     "zone": "zone, zone mm, zone diameter, disk, disk mm, disc, Hemmhof, Hemmhof mm, diamètre, halo, diámetro",
     "method": "method, test method, Methode, méthode, método",
@@ -47,7 +50,7 @@ _HEADERS = {
 # Columns of a few set values that cohorts are filtered by. Any other is kept only when the user asks.
 _KEPT_HEADERS = {
     "specimen": """specimen, specimen type, spec_type, sample type, material, Probenart, Probenmaterial,
-        type de prélèvement, prélèvement, tipo de muestra""",
+        type de prélèvement, nature du prélèvement, prélèvement, tipo de muestra""",
     "workstation": "workstation, Arbeitsplatz, paillasse",
     "ward": "ward, Station, service, servicio",
     "laboratory": "laboratory, Labor, laboratoire, laboratorio",
@@ -57,9 +60,14 @@ _FOLDED = {
     role: [fold(name) for name in names.split(",")] for role, names in (_HEADERS | _KEPT_HEADERS).items()
 }
 _PERSONAL = re.compile(
-    r"(patient(en)?|first|last|family|given|full|sur|vor|nach)?name|(pre)?nom(bre)?(dupatient)?|apellidos?|initials"
-    r"|.*(birth|geburt|naissance|nacimiento|address|adresse|direccion|phone|telefon|email).*|dob|gebdat(um)?"
-    r"|.*(comment|kommentar|bemerkung|remark|remarque|observacion|comentario|freetext).*|notes?"
+    r".*(name|apellido|initial|birth|geburt|naissance|nacimiento|address|adresse|direccion|phone|telefon|email"
+    r"|insur|versicher|securitesociale|socialsecurity|comment|kommentar|bemerkung|remark|remarque|observacion"
+    r"|comentario|freetext).*|(pre)?nom(?!in|en).*|dob|ddn|nee?le|geb(dat(um)?)?|ssn|nss|dni|notes?"
+)
+# What a header with "name" in it may be the name of.
+_NO_PERSON = re.compile(
+    r"organism|species|espece|especie|erreger|keim|germe|drug|antibio|antimicrob|sample|specimen|probe|material"
+    r"|ward|station|service|site|hospital|method|instrument|project"
 )
 _WHONET = re.compile(r"([A-Za-z]{3})_[A-Z]([DME])[\d._/]*")
 _METHODS: dict[str, Method] = {
@@ -99,7 +107,13 @@ def check_named(named: Mapping[str, str], keep: Sequence[str]) -> None:
 
 def is_personal(title: str) -> bool:
     """Whether a header is that of a name, a birth date, an address or free text."""
-    return bool(_PERSONAL.fullmatch(fold(title)))
+    text = fold(title)
+    return bool(_PERSONAL.fullmatch(re.sub("name|^nom", "", text) if _NO_PERSON.search(text) else text))
+
+
+def is_subheading(title: str) -> bool:
+    """Whether a title says what kind of result stands under a drug, such as MIC or SIR."""
+    return bool(method_of(title)) or fold(title) in _FOLDED["result"]
 
 
 def method_of(text: str) -> Method | None:
@@ -115,6 +129,6 @@ def drug_of(title: str) -> tuple[str | None, Method | None]:
         return known_drug(found[1]) or found[1], "disk" if found[2] == "D" else "mic"
     words = re.findall(r"[^\W_]+", re.sub(r"(?i)mg/l|[µμu]g/ml", "", title))
     for word, rest in ((words[0], words[1:]), (words[-1], words[:-1])) if len(words) > 1 else ():
-        if (method_of(word) or fold(word) in _FOLDED["result"]) and (drug := known_drug(" ".join(rest))):
+        if is_subheading(word) and (drug := known_drug(" ".join(rest))):
             return drug, method_of(word)
     return None, None

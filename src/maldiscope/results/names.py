@@ -7,6 +7,10 @@ from functools import cache, lru_cache
 from importlib import resources
 
 MIXED_PREFIX = "MIX!"
+# Lab systems add the resistance to a name. Kept, it would put all the resistant isolates in a species of their own.
+_PHENOTYPE = re.compile(
+    r"[\s(\[,;-]+(MRSA|MSSA|SARM|SASM|ESBL|BLSE|BLEE|VRE|VSE|ERV|[234] ?MRGN)[)\]]?\s*$", re.IGNORECASE
+)
 
 
 @lru_cache(maxsize=65_536)
@@ -17,7 +21,8 @@ def fold(text: str) -> str:
 
 def known_species(text: str) -> str | None:
     """The accepted name behind a species' name, abbreviation or WHONET code; None if it is not listed."""
-    return _synonyms("species").get(fold(text))
+    names = _synonyms("species")
+    return names.get(fold(text)) or names.get(fold(_PHENOTYPE.sub("", text)))
 
 
 def known_drug(text: str) -> str | None:

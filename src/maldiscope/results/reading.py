@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from itertools import zip_longest
 
 from maldiscope.errors import InputError
 from maldiscope.files import PathLike
@@ -91,19 +92,35 @@ def read_results(path: PathLike, options: TableOptions | None = None) -> Results
     grids = [grid for grid in read_grids(path) if grid.rows]
     for grid in grids:
         if parts := grid.below_header(is_header):
+            parts = _with_subheadings(*parts)
             _Sheet(*parts, options, table).read()
             table.headers += filter(None, parts[0])
         else:
             table.notes.append(f"{grid.source} has no column of lab numbers, and was not read.")
     if not table.headers:
-        top = ", ".join(max(grids[0].rows[:10], key=len)[:15]) if grids else "nothing"
+        fullest = max(
+            ([*filter(None, row)] for grid in grids for row in grid.rows[:10]), key=len, default=["nothing"]
+        )
+        top = ", ".join(fullest[:15])
         raise InputError(
-            f"{path} has no column of lab numbers; it starts with: {top}. Give --column sample=HEADER."
+            f"{path} has no column of lab numbers; its headers seem to be: {top}. Give --column sample=HEADER."
         )
     if not table.entries:
         reasons = [f"{place} {reason}" for place, reason in table.rejected[:5]]
         raise InputError("\n".join([f"{path} has no usable rows.", *reasons]))
     return table
+
+
+def _with_subheadings(header: list[str], body: Grid) -> tuple[list[str], Grid]:
+    """Join a second row of headings, such as MIC and SIR, to the drug that stands over each group of them."""
+    below = body.rows[0] if body.rows else []
+    if not all(map(columns.is_subheading, filter(None, below))) or len([*filter(None, below)]) < 2:
+        return header, body
+    joined, over = [], ""
+    for title, part in zip_longest(header, below, fillvalue=""):
+        over = title or over
+        joined.append(f"{over} {part}" if part else title)
+    return joined, Grid(body.source, body.rows[1:], body.lines[1:])
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,13 +174,25 @@ class _Sheet:
                 cells[drug, method].append(_Cell(line, entry, tested_at, text))
         self._add_results(cells)
         used = {*self.roles.values(), *self.kept.values(), *wide}
-        if unused := [
-            title for i, title in enumerate(self.header) if title and i not in used and self._filled(i)
-        ]:
-            self._note(f"these columns were not stored (--keep HEADER keeps one): {', '.join(unused)}.")
-        for role, loss in (("species", "species"), ("patient", "patient ids, so figures may be inflated")):
+        unused = [
+            title or f"column {i + 1}"
+            for i, title in enumerate(self.header)
+            if i not in used and self._filled(i)
+        ]
+        for why, is_personal in (
+            ("not stored (--keep HEADER keeps one)", False),
+            ("personal, and never stored", True),
+        ):
+            if titles := [title for title in unused if columns.is_personal(title) == is_personal]:
+                self._note(f"these columns are {why}: {', '.join(titles)}.")
+        losses = {
+            "species": "species",
+            "patient": "patient ids, so figures may be inflated",
+            "date": "dates, so a lab number that recurs cannot be told apart",
+        }
+        for role, loss in losses.items():
             if role not in self.roles and not (role == "species" and species):
-                self._note(f"it has no {loss}. Name such a column with --column {role}=HEADER.")
+                self._note(f"it has no {loss}. If it has such a column, give --column {role}=HEADER.")
 
     def _data_rows(self, grid: Grid) -> Iterator[tuple[int, list[str]]]:
         width = max(i for i, title in enumerate(self.header) if title) + 1

@@ -11,11 +11,14 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from maldiscope.errors import InputError
-from maldiscope.files import PathLike, decode_text
+from maldiscope.files import EXCEL_SUFFIXES, PathLike, decode_text
 
 MAX_TABLE_BYTES = 1 << 30
 MAX_TITLE_ROWS = 50
-EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+
+
+class DamagedWorkbookError(InputError):
+    """A workbook that does not open, as one does not while it is being written."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ def _read_workbook(path: Path) -> list[Grid]:
             grids.append(Grid(source, [row for _, row in filled], [line for line, _ in filled]))
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
-        raise InputError(
+        raise DamagedWorkbookError(
             f"{path} cannot be read as a workbook ({cause}). Save it again, without a password."
         ) from None
     return grids

@@ -14,7 +14,8 @@ Method = Literal["mic", "disk"]
 _WORDS = {
     "R": "r resistant resistent résistant résistante resistente ns non-susceptible not-susceptible",
     "S": "s susceptible sensitive sensibel sensible empfindlich sdd susceptible-dose-dependent",
-    "I": "i intermediate intermediär intermédiaire intermedio intermedia sfp susceptible-increased-exposure",
+    "I": "i intermediate intermediär intermédiaire intermedio intermedia sfp susceptible-increased-exposure "
+    "sensible-à-forte-posologie sensibel-bei-erhöhter-exposition",
 }
 _TEST_WORDS = {
     "R": "pos positive positiv positif positivo positiva true wahr vrai verdadero yes ja oui sí detected",
@@ -24,7 +25,9 @@ _CATEGORY_OF, _TEST_CATEGORY_OF = (
     {fold(word): category for category, words in table.items() for word in words.split()}
     for table in (_WORDS, _TEST_WORDS)
 )
-_NOTHING = frozenset({"", "na", "nan", "nd", "nt", "null", "none", "unknown", "nottested"})
+_NOTHING = frozenset(
+    {"", "na", "nan", "nd", "nt", "null", "none", "unknown", "nottested", "ng", "nichtgetestet", "nonteste"}
+)
 _DECIMAL = r"(?:\d{1,5}(?:[.,]\d{1,17})?|[.,]\d{1,17})(?:e[-+]0?\d)?"
 _MEASUREMENT = rf"(<=|>=|=<|=>|[<>=≤≥])?\s*({_DECIMAL})(\s*/\s*{_DECIMAL})?\s*(mm|mg/l|[µμum]c?g/ml)?"
 _PLAIN = re.compile(_MEASUREMENT, re.IGNORECASE)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar, overload
 
 from maldiscope.compute import batched, ordered_map
 from maldiscope.errors import InputError, MaldiscopeError
-from maldiscope.files import PathLike
+from maldiscope.files import EXCEL_SUFFIXES, PathLike
 from maldiscope.spectra import bruker, matrices, text, xml
 from maldiscope.spectra.spectrum import Pending, Rejected, Spectrum, Unusable
 from maldiscope.spectra.trees import (
@@ -176,6 +176,8 @@ def _file_tasks(tree: Tree, path: str, named_by_user: bool = False) -> Iterator[
                     else matrices.read_matrix(source, kind, path)
                 )
                 yield from (partial(_decode, pending) for pending in found)
+        elif name.lower().endswith(EXCEL_SUFFIXES):
+            raise Unusable("is a workbook. If it is a results table, give it with --results.", "other")
         elif kind or named_by_user:
             yield partial(_read_text, tree, path, stem, run, bool(packed))
         else:

@@ -79,6 +79,9 @@ class Evaluation:
     caveats: tuple[str, ...]
     notes: tuple[str, ...]
 
+    def __repr__(self) -> str:
+        return "\n".join([self.readable(self.summary).to_string(index=False), *self.caveats, *self.notes])
+
     @property
     def summary(self) -> pd.DataFrame:
         """Each source's mean over the classes, and its copies in all."""

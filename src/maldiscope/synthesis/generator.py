@@ -92,6 +92,10 @@ class Generator:
         from maldiscope.synthesis.networks import build
         from maldiscope.synthesis.spaces import Bins, Codes
 
+        if not isinstance(cohort, Cohort):
+            raise InputError(
+                "A generator learns from a Cohort. Make one with Lab.cohort or Cohort.from_arrays."
+            )
         started, chosen = time.perf_counter(), Settings.of(cls.model, network, seed, **settings)
         train = partial(loop.train, seed=seed, device=device, jobs=jobs, progress=progress)
         used_device = str(loop.choose_device(device))
@@ -136,7 +140,7 @@ class Generator:
         hashes = {name: np.sort(values) for name, values in hashes.items()}
         return GENERATORS[cls.model](chosen, cohort.recipe, conditions, training, space, module, hashes)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return (
             f"A {self.settings} for {self.recipe.name} features of {len(self.conditions)} classes, "
             f"from {sum(self.conditions.counts):,} {'simulated ' * self.training.simulated}spectra"
@@ -164,7 +168,7 @@ class Generator:
         return np.isin(hashes, self.hashes["trained"]), np.isin(hashes, self.hashes["validated"])
 
     def sample(self, species: str | None = None, n: int = 1, **options: Any) -> np.ndarray:
-        """`n` synthetic spectra in the recipe's units, a row each. The options are those of `stream`."""
+        """`n` synthetic spectra in the recipe's units, a row each. Change `seed` to get others; see `stream`."""
         return np.concatenate([block for _, block in self.stream(species, n, **options)])
 
     def stream(

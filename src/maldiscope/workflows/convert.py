@@ -105,7 +105,7 @@ def export(
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Written:
-    """Write a cohort's features and facts as .npz, .csv or .parquet. Patients are numbered, not named."""
+    """Write a cohort's features and facts as .npz, .csv or .parquet. Patients and cases are numbered, not named."""
     from maldiscope.cohort import patient_groups
     from maldiscope.lab import Lab, cohorts, spectra
     from maldiscope.lab.matching import MEASURES
@@ -113,11 +113,10 @@ def export(
     store = Lab.open(lab).store
     chosen = cohorts.Reading.of(store).choose(species, drug, recipe or ("driams",), where)
     facts = chosen.facts.drop(
-        columns=["spectrum", "import", "imported_at", "software", "case", *MEASURES], errors="ignore"
+        columns=["spectrum", "import", "imported_at", "software", *MEASURES], errors="ignore"
     )
-    facts["patient"] = facts["patient"].where(
-        facts["patient"].isna(), patient_groups(chosen.facts).astype(str)
-    )
+    for name in ("patient", "case"):
+        facts[name] = facts[name].where(facts[name].isna(), patient_groups(chosen.facts, name).astype(str))
     if chosen.drug:
         facts = facts.assign(drug=chosen.drug, result=facts["resistant"].map({True: "R", False: "S"}))
     texts = facts.select_dtypes(exclude=bool).columns

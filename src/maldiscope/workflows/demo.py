@@ -10,7 +10,6 @@ from maldiscope.compute import Progress, silent
 from maldiscope.errors import InputError, MissingExtraError
 from maldiscope.files import PathLike, write_text
 from maldiscope.lab import Lab
-from maldiscope.lab.store import DATABASE
 from maldiscope.reports.story import Chapter, story_page
 from maldiscope.resistance.predicting import count_calls
 from maldiscope.simulation import CalibrationShift, Hospital, NewClone
@@ -69,7 +68,7 @@ def _clear(root: Path) -> None:
     """Make the folder ready. Only a lab that holds nothing but simulated spectra is ever deleted."""
     if root.exists() and not (root / _MARK).is_file() and (root.is_file() or any(root.iterdir())):
         raise InputError(f"{root} is not empty. Name a new folder for the demo.")
-    if (root / "lab" / DATABASE).is_file() and not Lab.open(root / "lab").facts()["simulated"].all():
+    if Lab.exists(root / "lab") and not Lab.open(root / "lab").facts()["simulated"].all():
         raise InputError(f"{root / 'lab'} now holds real spectra. Name a new folder for the demo.")
     for name in ("lab", "history", "incoming"):
         shutil.rmtree(root / name, ignore_errors=True)

@@ -13,7 +13,6 @@ from maldiscope.lab.ingesting import Ingest, Ingested
 from maldiscope.lab.labels import LEFT_OUT
 from maldiscope.lab.layouts import DriamsSite, driams_sites
 from maldiscope.lab.settings import Settings, read_id_map
-from maldiscope.lab.store import DATABASE
 from maldiscope.results.breakpoints import read_breakpoints
 from maldiscope.results.columns import method_of
 from maldiscope.results.dates import DateOrder
@@ -70,7 +69,9 @@ def ingest(
         )
     if missing := next((path for path in folders if not path.exists()), None):
         raise InputError(f"There is no file or folder {missing}.")
-    exists = isinstance(lab, Lab) or (Path(lab) / DATABASE).is_file()
+    exists = Lab.exists(lab)
+    for folder in folders:
+        check_order(lab, folder)
     before = Lab.open(lab).settings() if exists else Settings()
     meaning, method = meaning_of_i(i_means), number_kind(numbers)
     settings = before.updated(
@@ -119,8 +120,14 @@ def ingest(
         run.add_identifications(report)
     run.done.notes += _left_out(read, settings, site, method)
     if summarise:
-        snapshots.status(lab.store, brief=True, fresh=True)
+        run.done.matching = snapshots.status(lab.store, brief=True, fresh=True).matching
     return run.done
+
+
+def check_order(lab: Lab | PathLike, folder: PathLike) -> None:
+    """Refuse swapped arguments, which would make a lab among the spectra."""
+    if Lab.exists(folder) and not Lab.exists(lab):
+        raise InputError(f"{folder} is a lab, and {lab} is not. The lab's folder comes first.")
 
 
 def meaning_of_i(text: str | None) -> str | None:

@@ -1,15 +1,33 @@
 """Which pairs of species and drug an analysis runs on."""
 
-from maldiscope.cohort import MIN_PATIENTS, Where
-from maldiscope.errors import NotEnoughDataError
+from dataclasses import replace
+
+from maldiscope.cohort import MIN_PATIENTS, Cohort, Where
+from maldiscope.errors import InputError, NotEnoughDataError, RecipeError
 from maldiscope.lab import Lab
-from maldiscope.results.names import fold
+from maldiscope.results.names import drug_name, fold, species_name
+from maldiscope.spectra import Recipe, get_recipe
 
 
 def with_window(where: Where, since: str | None, until: str | None) -> list[str]:
     """The selectors with a first and a last date added."""
     dates = [f"date{sign}{day}" for sign, day in ((">=", since), ("<=", until)) if day]
     return [*([where] if isinstance(where, str) else where or ()), *dates]
+
+
+def narrowed(
+    cohort: Cohort, species: str | None, drug: str | None, where: Where, recipe: str | Recipe | None = None
+) -> Cohort:
+    """The part of a given cohort that is asked for. Its drug and its recipe were fixed when it was made."""
+    if drug and fold(drug_name(drug)) != fold(drug_name(cohort.drug or "")):
+        raise InputError(f"This cohort has no results for {drug}. Name the drug when you make the cohort.")
+    if recipe and get_recipe(recipe).steps != cohort.recipe.steps:
+        raise RecipeError(
+            f"This cohort holds {cohort.recipe.name} features. Name the recipe when you make it."
+        )
+    if species:
+        cohort = replace(cohort.where(f"species={species}"), species=species_name(species))
+    return cohort.where(where) if where else cohort
 
 
 def choose_pairs(

@@ -102,9 +102,13 @@ class Panel:
         return list({each.recipe: None for each in (*self.models, self.classifier) if each})
 
     def named(self, spots: Sequence[Spot]) -> list[Spot]:
-        """The spots with their species, under the lab's names for them."""
+        """The spots with their species and lab numbers, as the lab names them: `000123`, or its isolate `000123/2`."""
         spots = [
-            replace(spot, species=self.settings.species(spot.species)) if spot.species else spot
+            replace(
+                spot,
+                sample="/".join(filter(None, self.settings.lab_number(spot.sample))),
+                species=spot.species and self.settings.species(spot.species),
+            )
             for spot in spots
         ]
         return name_species(spots, self.classifier) if self.classifier else spots

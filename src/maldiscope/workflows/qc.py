@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain
-from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,7 +11,6 @@ from maldiscope.compute import Progress, ordered_map, silent
 from maldiscope.errors import InputError
 from maldiscope.files import PathLike, write_csv
 from maldiscope.lab import Lab
-from maldiscope.lab.store import DATABASE
 from maldiscope.spectra import Quality, Rejected, Spectrum, assess, process
 from maldiscope.spectra.reading import Paths, as_paths, nothing_usable
 
@@ -42,14 +41,8 @@ def qc(
 
     The report draws the first 200 spectra and up to 200 more that fail; `where` picks others in a lab.
     """
-    paths = [] if isinstance(source, Lab) else as_paths(source)
-    lab = (
-        source
-        if isinstance(source, Lab)
-        else Lab.open(paths[0])
-        if len(paths) == 1 and (Path(paths[0]) / DATABASE).is_file()
-        else None
-    )
+    paths: list[Any] = [source] if isinstance(source, Lab) else as_paths(source)
+    lab = Lab.open(paths[0]) if len(paths) == 1 and Lab.exists(paths[0]) else None
     if where and not lab:
         raise InputError("--where selects among a lab's spectra. For files, name the folder that you want.")
 

@@ -14,12 +14,11 @@ from maldiscope.drift.screening.procedure import ALPHA, Settings, screen_logits,
 from maldiscope.drift.screening.profiles import Profiles
 from maldiscope.drift.screening.result import Screening
 from maldiscope.drift.screening.timeline import Blocks, Timeline
-from maldiscope.errors import InputError
 from maldiscope.files import PathLike
 from maldiscope.lab import Lab
 from maldiscope.results.dates import DateOrder
-from maldiscope.results.names import drug_name, fold, species_name
 from maldiscope.results.tables import Grid, read_grids
+from maldiscope.workflows.pairs import narrowed
 
 
 def screen(
@@ -54,7 +53,7 @@ def screen(
 
     settings = Settings(rule, alpha, seed)
     if isinstance(source, Cohort):
-        lab, cohort = None, _selected(source, species, drug, where)
+        lab, cohort = None, narrowed(source, species, drug, where)
     else:
         lab = Lab.open(source)
         cohort = lab.cohort(
@@ -97,14 +96,6 @@ def screen_scores(
     dated = from_scores(grids, date_order)
     timeline = Timeline.of(dated.facts, dated.classes, period, blocks)
     return _finished(screen_logits(title, timeline, dated.values, settings), dated, report)
-
-
-def _selected(cohort: Cohort, species: str | None, drug: str | None, where: Where) -> Cohort:
-    if drug and fold(drug_name(drug)) != fold(drug_name(cohort.drug or "")):
-        raise InputError(f"This cohort has no results for {drug}. Name the drug when you make the cohort.")
-    if species:
-        cohort = replace(cohort.where(f"species={species}"), species=species_name(species))
-    return cohort.where(where) if where else cohort
 
 
 def _train_command(lab: Lab, cohort: Cohort, found: Screening, where: Where) -> str:

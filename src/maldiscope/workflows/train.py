@@ -20,7 +20,7 @@ from maldiscope.resistance.learners import GridName, get_learner
 from maldiscope.resistance.model import Model
 from maldiscope.resistance.training import FEWEST_PATIENTS, train_model
 from maldiscope.spectra import Recipe
-from maldiscope.workflows.pairs import choose_pairs, with_window
+from maldiscope.workflows.pairs import choose_pairs, narrowed, with_window
 
 _SPECIES_SPECTRA = 300
 _MOST_SPECIES = 40
@@ -91,7 +91,7 @@ def train(  # type: ignore[misc]
 
     result: Model | list[Trained]
     if isinstance(source, Cohort):
-        models = [result := fit(source.where(where) if where else source)]
+        models = [result := fit(narrowed(source, species, drug, where, recipe))]
     else:
         lab = Lab.open(source)
         pairs = choose_pairs(lab, species, drug, where, fall_back_to=FEWEST_PATIENTS)

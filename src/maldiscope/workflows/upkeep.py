@@ -11,7 +11,7 @@ from maldiscope.lab import Lab, upkeep
 from maldiscope.lab.settings import Settings, read_id_map
 from maldiscope.lab.store import audit
 from maldiscope.results.breakpoints import read_breakpoints
-from maldiscope.results.names import species_name
+from maldiscope.results.names import drug_name, species_name
 from maldiscope.workflows.calling import report_runs
 from maldiscope.workflows.ingest import meaning_of_i, number_kind
 
@@ -77,13 +77,11 @@ def amend(
             upkeep.amend_result(
                 db, sample, drug, result, {"species": species, "site": site, "number": isolate, "date": date}
             )
-            done.append(f"{sample} is now {result} to {drug}.")
+            done.append(f"{sample} is now {result.upper()} to {drug_name(drug)}.")
         elif site or meaning or method:
             count = upkeep.amend_imports(db, import_number, site=site, meaning_of_i=meaning, numbers=method)
             done.append(
-                f"{count:,} imports were changed."
-                if count
-                else "Every import says that already; use --import."
+                f"Imports changed: {count:,}." if count else "Every import says that already; use --import."
             )
         if facts := {
             k: v
@@ -96,7 +94,7 @@ def amend(
             done.append("The cached features were dropped.")
         if not done:
             raise InputError("Nothing was given to amend. See: maldiscope amend --help")
-    return done
+    return [*done, lab.status(brief=True).matching]
 
 
 def exclude(

@@ -18,7 +18,7 @@ from maldiscope.resistance.learners import LEARNERS, Examples, GridName, Learner
 from maldiscope.resistance.study import Design, Fits, Study, estimate_seconds, joined, run_study
 from maldiscope.resistance.study.designs import Plan, Planner
 from maldiscope.spectra import Recipe
-from maldiscope.workflows.pairs import choose_pairs, with_window
+from maldiscope.workflows.pairs import choose_pairs, narrowed, with_window
 
 
 @overload
@@ -85,7 +85,7 @@ def validate(  # type: ignore[misc]
         return run_study(cohort, data, chosen, plan, fits, design=design, grid=grid, group=group, seed=seed)
 
     if isinstance(source, Cohort):
-        cohort = source.where(where) if where else source
+        cohort = narrowed(source, species, drug, where, recipe)
         studies = [study(cohort, lambda _: cohort)]
     else:
         studies, passed_over, lab = [], [], Lab.open(source)

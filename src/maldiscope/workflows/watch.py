@@ -8,16 +8,16 @@ from pathlib import Path
 
 from maldiscope.compute import batched
 from maldiscope.errors import InputError, MaldiscopeError, NotEnoughDataError
-from maldiscope.files import PathLike
+from maldiscope.files import EXCEL_SUFFIXES, PathLike
 from maldiscope.lab import Lab, snapshots
 from maldiscope.lab.settings import Settings
 from maldiscope.lab.spectra import is_placeholder
 from maldiscope.lab.watched import Lookout, Seen, look_at
 from maldiscope.resistance.predicting import is_spot
-from maldiscope.results.tables import EXCEL_SUFFIXES
+from maldiscope.results.tables import DamagedWorkbookError
 from maldiscope.spectra import Rejected, Spectrum, process
 from maldiscope.workflows.calling import report_runs, take_in
-from maldiscope.workflows.ingest import ingest
+from maldiscope.workflows.ingest import check_order, ingest
 from maldiscope.workflows.monitor import monitor
 from maldiscope.workflows.retrain import retrain
 
@@ -107,7 +107,7 @@ class Watcher:
             try:
                 return self._table(path, hopeful)
             except InputError as error:
-                if hopeful and (spots or path.suffix.lower() in EXCEL_SUFFIXES):
+                if hopeful and (spots or isinstance(error, DamagedWorkbookError)):
                     return None
                 self.tell(f"Not taken in: {error}")
         unfinished = any(
@@ -177,6 +177,7 @@ def watch(
         patience_s: how long one that seems cut short may stay so before it is reported as broken.
         retraining: run `retrain` once a day.
     """
+    check_order(lab, folder)
     lab, root = Lab.open(lab, create=True), Path(folder).absolute()
     target = Path(output or lab.folder / "calls").absolute()
     if root in (target, lab.folder.absolute()):

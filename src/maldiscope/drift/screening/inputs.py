@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.special import logit
 
 from maldiscope.cohort import Cohort
-from maldiscope.cohort.selector import period_limits
+from maldiscope.cohort.selector import days_behind
 from maldiscope.errors import InputError, NotEnoughDataError
 from maldiscope.results.columns import find_roles
-from maldiscope.results.dates import DateOrder, parse_dates
+from maldiscope.results.dates import DateOrder
 from maldiscope.results.names import fold
 from maldiscope.results.tables import Grid
 from maldiscope.results.values import is_category_word, is_nothing, parse_value
@@ -27,7 +27,6 @@ _OTHER_HEADERS = {
 _ROLES = {"sample": "isolate", "isolate": "isolate", "result": "class", "date": "date", "patient": "patient"}
 """The columns that the roles of a results table stand for here. Of two for one column, the later wins."""
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
-_PERIOD = re.compile(r"(19|20)\d\d(-?[HQ]\d|-\d\d)?", re.IGNORECASE)
 _REPLICATES_WITHIN = pd.Timedelta(days=31)
 
 
@@ -105,6 +104,9 @@ def from_scores(grids: list[Grid], date_order: DateOrder | None) -> Dated:
     if (cells := cells[complete]).empty:
         raise NotEnoughDataError(" ".join([f"{grids[0].source} has no scores.", *notes]))
     labels = cells["class"].map(lambda text: parse_value(text) if is_category_word(text) else text)
+    if labels.str.fullmatch(r"[01](\.0)?").all():
+        labels = labels.str[0].map({"1": "R", "0": "S"})
+        notes.append("The classes 1 and 0 are read as R and S.")
     facts = cells.assign(date=_dates(cells["date"], date_order), **{"class": labels})
     _check_replicates(facts)
     logits, classes = _logits(cells["score"], notes), _two_classes(labels, "The column 'class'")
@@ -173,9 +175,7 @@ def _cells(grid: Grid) -> pd.DataFrame | None:
 
 def _dates(texts: pd.Series, order: DateOrder | None) -> pd.Series:
     """Days; a year, half, quarter or month stands for its first."""
-    days = parse_dates(texts, order)
-    days |= {text: period_limits(text)[0] for text in days if _PERIOD.fullmatch(text)}
-    dates = pd.to_datetime(texts.map(days))
+    dates = pd.to_datetime(texts.map(days_behind(texts, order)))
     _refuse(texts[dates.isna().to_numpy()], "is no date. Write it like 2024-05-17.")
     return dates
 

@@ -58,7 +58,8 @@ class Study:
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
-        return f"Study({self.title}, {self.design} design)\n{self.rows.round(3).to_string(index=False)}"
+        table = self.rows.round(3).to_string(index=False)
+        return "\n".join([f"Study({self.title}, {self.design} design)", table, *self.caveats, *self.notes])
 
     @property
     def best_learner(self) -> str:
