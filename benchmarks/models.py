@@ -89,7 +89,7 @@ def learners(options):
         behind=behind, shift=rows["steady"] - rows["shift"], instrument=rows["steady"] - rows["instrument"]
     )
     by_learner = rows.groupby("learner", sort=False)
-    table = by_learner.mean().join(by_learner[["behind", "shift", "instrument"]].sem(), rsuffix=" SE")
+    table = by_learner.mean().join(by_learner[["behind", "shift", "instrument"]].sem().add_suffix(" SE"))
     show(
         "Simulated: AUROC when steady, its difference from the default's, and the losses", table.reset_index()
     )

@@ -209,7 +209,7 @@ def retraining(options):
     losses = runs[["retrain", "half-yearly", "once"]].rsub(runs["trained after the change"], axis=0)
     show(
         f"Simulated: AUROC over 18 months with a new clone, {len(runs)} seeds",
-        runs.join(losses, rsuffix=", loss").agg(["mean", "sem"]).reset_index(),
+        runs.join(losses.add_suffix(", loss")).agg(["mean", "sem"]).reset_index(),
     )
 
 
