@@ -15,6 +15,7 @@ from maldiscope.resistance.predicting import COMBINED
 
 Call = Mapping[str, Any]
 """A recorded call, with the `test_result` of its isolate and drug if one has come."""
+_UNUSABLE = ("failed quality", "the file ")
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Verdict:
     @property
     def is_unusable(self) -> bool:
         """Whether no spot gave a sound spectrum, so that the sample must be measured or copied again."""
-        return self.call["reason"].startswith(("failed quality", "the file "))
+        return self.call["reason"].startswith(_UNUSABLE)
 
 
 def verdicts(calls: Sequence[Call]) -> list[Verdict]:
@@ -75,7 +76,7 @@ def calls_table(calls: Sequence[Call]) -> Table:
             "Such calls are right": percent(call["predictive_value"]),
             "Test result": (call["test_result"] or "") + ": the call was wrong" * was_wrong(call),
             "Why no call": call["reason"]
-            if call["probability"] is None
+            if call["reason"].startswith(_UNUSABLE)
             else call["reason"].partition(":")[0],
             "Spots": call["spot"],
         }

@@ -109,6 +109,8 @@ class Generator:
                 else Bins(spectra.X.shape[1], len(conditions), low, high)
             )
             rows, held = lessons(space, spectra, others, chosen, notes)
+        if network == "paper" and settings.get("patience") is None:
+            chosen = chosen.patient_with(len(rows))
         module = build(chosen, space.width, space.labels)
         history = train(
             module,

@@ -1,7 +1,7 @@
 """What can be chosen about a generator, and each network's defaults."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from maldiscope.errors import InputError
@@ -67,6 +67,10 @@ class Settings:
             raise InputError(
                 f"The U-Net needs a multiple of 16 channels, not {self.latent}. Change --latent."
             )
+
+    def patient_with(self, rows: int) -> "Settings":
+        """With a patience of at least 500 steps. The paper's epochs were long, and its GAN stalls before it learns."""
+        return replace(self, patience=max(self.patience, math.ceil(500 / math.ceil(rows / self.batch_size))))
 
     def __str__(self) -> str:
         return f"{self.network} {self.model if self.model == 'diffusion' else self.model.upper()}"
