@@ -86,13 +86,15 @@ class Schedule:
     """How long to train.
 
     `patience` is the number of epochs without a better validation loss after which training stops (None:
-    never). `anneal` lowers the learning rates along a cosine, to zero at the last epoch.
+    never). `anneal` lowers the learning rates along a cosine, to zero at the last epoch. Training also stops at a
+    validation loss of `good_enough`.
     """
 
     epochs: int = 100
     batch_size: int = 128
     patience: int | None = 10
     anneal: bool = False
+    good_enough: float = -math.inf
 
     def __post_init__(self) -> None:
         if min(self.epochs, self.batch_size, 1 if self.patience is None else self.patience) < 1:
@@ -254,7 +256,8 @@ class _Run:
     def finished(self) -> bool:
         epochs, patience = self.history.epochs, self.schedule.patience
         stalled = patience is not None and epochs - self.history.best_epoch >= patience
-        return stalled or epochs >= self.schedule.epochs
+        is_good = min(self.history.validation, default=math.inf) <= self.schedule.good_enough
+        return stalled or is_good or epochs >= self.schedule.epochs
 
     def epoch(self, rows: Rows, batches: int) -> Iterator[list[float]]:
         """One pass over the rows, yielding each batch's losses."""

@@ -11,7 +11,9 @@ from maldiscope.synthesis.networks.base import dense
 Examples = tuple[np.ndarray, np.ndarray]
 """Spectra, and the number of each one's class."""
 
-_SCHEDULE = Schedule(epochs=100, batch_size=128, patience=10)
+_SCHEDULE = Schedule(
+    epochs=100, batch_size=128, patience=10, good_enough=1e-3
+)  # on easy species the loss falls for ever
 
 
 def fit_classifier(
