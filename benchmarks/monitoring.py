@@ -17,7 +17,7 @@ from maldiscope.learning.metrics import auroc
 from maldiscope.simulation import CalibrationShift, FadingDetector, Hospital, NewClone
 from maldiscope.spectra import RECIPES, assess
 from maldiscope.workflows.monitor import arrival_days, score_later
-from maldiscope.workflows.predict import Panel
+from maldiscope.workflows.panel import Panel
 
 FIRST_SEED, YEARS, EVENTS = 3_000, 25, 5
 START = pd.Timestamp("2024-01-01")

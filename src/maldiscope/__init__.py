@@ -30,11 +30,11 @@ if TYPE_CHECKING:
     from maldiscope.workflows.demo import demo as demo
     from maldiscope.workflows.explain import explain as explain
     from maldiscope.workflows.ingest import ingest as ingest
+    from maldiscope.workflows.models import models as models
     from maldiscope.workflows.monitor import acknowledge as acknowledge
     from maldiscope.workflows.monitor import monitor as monitor
     from maldiscope.workflows.predict import predict as predict
     from maldiscope.workflows.qc import qc as qc
-    from maldiscope.workflows.retrain import models as models
     from maldiscope.workflows.retrain import retrain as retrain
     from maldiscope.workflows.screen import screen as screen
     from maldiscope.workflows.screen import screen_scores as screen_scores
@@ -76,7 +76,7 @@ _HOMES = {
     "export": "workflows.convert",
     "forget": "workflows.upkeep",
     "ingest": "workflows.ingest",
-    "models": "workflows.retrain",
+    "models": "workflows.models",
     "monitor": "workflows.monitor",
     "pike": "synthesis",
     "pike_peaks": "synthesis",

@@ -153,7 +153,7 @@ def models(
     json: Json = False,
 ) -> None:
     """List a lab's models, promote one, or roll one back."""
-    from maldiscope.workflows import retrain as workflow
+    from maldiscope.workflows import models as workflow
 
     listed = workflow.models(lab, promote=promote, rollback=rollback, species=species, drug=drug)
     if json:

@@ -114,7 +114,7 @@ def augment_resistance(
     A generator with each of the named `settings` (by default a fast VAE) is fitted inside each of five
     folds by patient. `top_up` and `synthetic_only` are those of `augment_species`, for R and S.
     """
-    from maldiscope.resistance import ResistanceClassifier
+    from maldiscope.resistance.estimator import ResistanceClassifier
 
     _check(top_up, synthetic_only, 1)
     kinds = settings or {str(default := Settings.of("vae")): default}

@@ -15,8 +15,8 @@ from maldiscope.spectra import Rejected, Spectrum, process
 from maldiscope.spectra.reading import nothing_usable
 from maldiscope.workflows.calling import report_runs, take_in
 from maldiscope.workflows.explain import explain_call
-from maldiscope.workflows.predict import load_stored_model
-from maldiscope.workflows.retrain import describe
+from maldiscope.workflows.models import describe
+from maldiscope.workflows.panel import load_stored_model
 
 MOST_CALLS = 5_000
 

@@ -16,7 +16,7 @@ from maldiscope.lab import Lab, calls
 from maldiscope.lab.ingesting import Ingest, Ingested
 from maldiscope.resistance.predicting import COLUMNS, COMBINED, Row, Spot, cells, with_combined
 from maldiscope.spectra import Rejected, Spectrum
-from maldiscope.workflows.predict import Panel
+from maldiscope.workflows.panel import Panel
 
 REPORTED = ("id", "run", *COLUMNS)
 
@@ -122,7 +122,7 @@ def calls_folder(lab: Lab) -> Path:
 
 def report_runs(lab: Lab) -> list[Path]:
     """Write a CSV and a JSON file for each run whose calls have changed. Each holds all of its run's calls."""
-    written = []
+    written, failure = [], None
     with lab.store.reading() as db:
         runs = db.execute("SELECT run, version FROM unreported").fetchall()
     for run, version in runs:
@@ -130,8 +130,16 @@ def report_runs(lab: Lab) -> list[Path]:
             rows = list(map(as_reported, calls.find(db, run=run)))
         folder, name = calls_folder(lab), re.sub(r"[^\w-]", "_", run)[:80]
         name += "" if name == run and run else f"-{hashlib.sha256(run.encode()).hexdigest()[:8]}"
-        write_text(folder / f"{name}.json", json.dumps({"run": run, "calls": rows}, indent=1))
-        written.append(write_csv(folder / f"{name}.csv", REPORTED, (row.values() for row in rows)))
+        try:
+            write_text(folder / f"{name}.json", json.dumps({"run": run, "calls": rows}, indent=1))
+            written.append(write_csv(folder / f"{name}.csv", REPORTED, (row.values() for row in rows)))
+        except (
+            PermissionError
+        ) as error:  # on Windows, a file that is open in Excel must not hold up other runs
+            failure = error
+            continue
         with lab.store.writing() as db:
             db.execute("DELETE FROM unreported WHERE run = ? AND version = ?", (run, version))
+    if failure:
+        raise failure
     return written

@@ -16,7 +16,8 @@ from maldiscope.resistance.model import Model
 from maldiscope.resistance.predicting import Spot, call_with
 from maldiscope.spectra import Spectrum
 from maldiscope.spectra.reading import Paths
-from maldiscope.workflows.predict import Panel, Source, find_spots
+from maldiscope.workflows.panel import Panel, Source
+from maldiscope.workflows.predict import find_spots
 
 _SPECTRA_EXPLAINED = 300
 

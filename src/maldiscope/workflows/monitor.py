@@ -16,7 +16,7 @@ from maldiscope.files import PathLike
 from maldiscope.lab import Lab, alarms, snapshots
 from maldiscope.lab.cohorts import Reading, Selection
 from maldiscope.resistance.model import Model
-from maldiscope.workflows.predict import Panel
+from maldiscope.workflows.panel import Panel
 
 ASSUMED_DELAY_DAYS = 3
 _LIVE_WITHIN_DAYS = 21

@@ -1,21 +1,20 @@
-"""Retrain the models that are due, and list, promote and roll back a lab's models."""
+"""Retrain the models that are due."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from maldiscope.compute import Progress, silent
 from maldiscope.drift.monitoring.alarms import days_of_change
-from maldiscope.errors import InputError, NotEnoughDataError
+from maldiscope.errors import NotEnoughDataError
 from maldiscope.files import PathLike
 from maldiscope.lab import Lab
 from maldiscope.lab.cohorts import Reading
-from maldiscope.lab.registry import StoredModel
 from maldiscope.resistance.learners import Examples
 from maldiscope.resistance.model import Model
 from maldiscope.resistance.renewal import FEWEST_NEW_PATIENTS, MARGIN, Contest, contest, new_rows, why_due
 from maldiscope.resistance.training import require_patients, train_model
 from maldiscope.workflows.monitor import monitor
-from maldiscope.workflows.predict import Panel, load_stored_model
+from maldiscope.workflows.panel import Panel
 from maldiscope.workflows.train import add_species_classifier
 
 
@@ -112,41 +111,3 @@ def retrain(
 
         model_page(challengers, [str(each) for each in outcomes]).write(report)
     return outcomes
-
-
-def models(
-    lab: Lab | PathLike,
-    *,
-    promote: int | None = None,
-    rollback: bool = False,
-    species: str | None = None,
-    drug: str | None = None,
-) -> list[dict[str, Any]]:
-    """List a lab's models, after making number `promote` active, or rolling one pair back to its earlier model."""
-    lab = Lab.open(lab)
-    if promote is not None and rollback:
-        raise InputError("Give either --promote or --rollback.")
-    if promote is not None:
-        lab.registry.promote(promote)
-    if rollback:
-        panel = Panel.open(lab)
-        fitting = panel.fitting(species, drug)
-        if len(fitting) > 1:
-            raise InputError(
-                f"{len(fitting)} models are active. Name the one to roll back with --species and --drug."
-            )
-        lab.registry.roll_back(panel.numbers[fitting[0].name])
-    return [describe(each) for each in lab.models(active_only=False) if each.drug]
-
-
-def describe(stored: StoredModel) -> dict[str, Any]:
-    """A lab's model as `models` and the API list it."""
-    model = load_stored_model(stored.path)
-    shown = ("learner", "isolates", "first_date", "last_date", "simulated")
-    return {
-        **vars(stored),
-        **{name: getattr(model.training, name) for name in shown},
-        "model": model.name,
-        "auroc": model.auroc.value,
-        "makes_calls": not (model.withheld or stored.suspended),
-    }

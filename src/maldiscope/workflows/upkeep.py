@@ -7,7 +7,7 @@ from pathlib import Path
 from maldiscope.cohort import Where
 from maldiscope.errors import InputError
 from maldiscope.files import PathLike
-from maldiscope.lab import Lab, upkeep
+from maldiscope.lab import Lab, amending, copying, erasing
 from maldiscope.lab.settings import Settings, read_id_map
 from maldiscope.lab.store import audit
 from maldiscope.results.breakpoints import read_breakpoints
@@ -58,8 +58,8 @@ def amend(
         before = Settings.load(db)
         settings = replace(
             before.updated(id_pattern=id_pattern, id_map=ids, breakpoints=limits, window_days=window_days),
-            species_merges=upkeep.merged(before.species_merges, dict(merge_species or {}), is_species=True),
-            drug_merges=upkeep.merged(before.drug_merges, dict(merge_drugs or {}), is_species=False),
+            species_merges=amending.merged(before.species_merges, dict(merge_species or {}), is_species=True),
+            drug_merges=amending.merged(before.drug_merges, dict(merge_drugs or {}), is_species=False),
         )
         if meaning and import_number is None:  # so that later tables are read the same way
             sites = [row[0] or "" for row in db.execute("SELECT DISTINCT site FROM imports")]
@@ -74,12 +74,12 @@ def amend(
         if result:
             if not (sample and drug):
                 raise InputError("A result needs --sample and --drug.")
-            upkeep.amend_result(
+            amending.amend_result(
                 db, sample, drug, result, {"species": species, "site": site, "number": isolate, "date": date}
             )
             done.append(f"{sample} is now {result.upper()} to {drug_name(drug)}.")
         elif site or meaning or method:
-            count = upkeep.amend_imports(db, import_number, site=site, meaning_of_i=meaning, numbers=method)
+            count = amending.amend_imports(db, import_number, site=site, meaning_of_i=meaning, numbers=method)
             done.append(
                 f"Imports changed: {count:,}." if count else "Every import says that already; use --import."
             )
@@ -88,7 +88,7 @@ def amend(
             for k, v in (("sample", set_sample), ("species", set_species and species_name(set_species)))
             if v
         }:
-            done.append(f"{upkeep.amend_spectra(db, sample, where, facts):,} spectra were changed.")
+            done.append(f"{amending.amend_spectra(db, sample, where, facts):,} spectra were changed.")
         if drop_features:
             audit(db, "drop features", rows=db.execute("DELETE FROM features").rowcount)
             done.append("The cached features were dropped.")
@@ -107,7 +107,9 @@ def exclude(
 ) -> int:
     """Keep the selected spectra out of every cohort, or with `undo` let them back in. Returns their number."""
     with Lab.open(lab).store.writing() as db:
-        return upkeep.amend_spectra(db, sample, where, {"excluded": None if undo else reason or "set aside"})
+        return amending.amend_spectra(
+            db, sample, where, {"excluded": None if undo else reason or "set aside"}
+        )
 
 
 def forget(
@@ -120,9 +122,9 @@ def forget(
     """Erase a patient for good, or take back an import. Returns how many `spectra` and `results` went."""
     lab = Lab.open(lab)
     if patient and import_number is None:
-        gone = upkeep.forget_patient(lab.store, patient, site)
+        gone = erasing.forget_patient(lab.store, patient, site)
     elif import_number is not None and not patient:
-        gone = upkeep.forget_import(lab.store, import_number)
+        gone = erasing.forget_import(lab.store, import_number)
     else:
         raise InputError("Give either --patient ID or --import NUMBER.")
     report_runs(lab)  # the runs' files lose those calls too
@@ -131,5 +133,5 @@ def forget(
 
 def backup(lab: Lab | PathLike, target: PathLike) -> Lab:
     """Copy a lab with its key and models to a new folder, even while it is in use."""
-    upkeep.backup(Lab.open(lab).store, Path(target))
+    copying.backup(Lab.open(lab).store, Path(target))
     return Lab.open(target)
