@@ -205,7 +205,7 @@ def eighteen_months(seed):
 
 
 def retraining(options):
-    runs = pd.DataFrame(map(eighteen_months, seeds(options, FIRST_SEED, 6)))
+    runs = pd.DataFrame(map(eighteen_months, seeds(options, FIRST_SEED, 4)))
     losses = runs[["retrain", "half-yearly", "once"]].rsub(runs["trained after the change"], axis=0)
     show(
         f"Simulated: AUROC over 18 months with a new clone, {len(runs)} seeds",

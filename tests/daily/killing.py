@@ -10,6 +10,8 @@ import sys
 import time
 from pathlib import Path
 
+from builders import wait_until
+
 import maldiscope
 
 lab, source, folder = map(Path, sys.argv[1:])
@@ -18,11 +20,15 @@ maldiscope.watch(maldiscope.backup(lab, folder.parent / "warm"), runs[0], once=T
 for kill in range(50):
     for run in runs[kill::50]:
         run.rename(folder / run.name)
+    written = len(list(lab.glob("calls/*.csv")))
     if not (child := os.fork()):
         try:
             maldiscope.watch(lab, folder, interval_s=0.001, settle_s=0, jobs=1)
         finally:
             os._exit(1)
-    time.sleep(rng.uniform(0, 0.25))
+    if kill % 5 == 4:  # however slow the machine is, some watches get as far as reporting
+        wait_until(lambda: len(list(lab.glob("calls/*.csv"))) > written)  # noqa: B023
+    else:
+        time.sleep(rng.uniform(0, 0.25))
     os.kill(child, signal.SIGKILL)
     assert os.WIFSIGNALED(os.waitpid(child, 0)[1]), "watch ended by itself"

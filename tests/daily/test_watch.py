@@ -138,7 +138,9 @@ def test_fifty_kills_lose_nothing_and_report_nothing_twice(hospital, lab, tmp_pa
     )
     folder.mkdir()
     subprocess.run(
-        [sys.executable, Path(__file__).with_name("killing.py"), lab.folder, runs, folder], check=True
+        [sys.executable, Path(__file__).with_name("killing.py"), lab.folder, runs, folder],
+        check=True,
+        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
     )
     meanwhile = reported(lab.folder / "calls").query("spot != 'combined'")
     once(lab, folder)

@@ -9,7 +9,6 @@ from typer import Argument, Option
 from maldiscope.cli.options import Drug, Identifications, Jobs, Json, LabFolder, Site, Species, Where
 from maldiscope.cli.output import note, say, say_json, say_outcome, say_some, say_table, show_progress
 from maldiscope.errors import InputError
-from maldiscope.files import plain
 
 Sample = Annotated[str | None, Option("--sample", help="A lab number.")]
 ImportNumber = Annotated[
@@ -263,6 +262,7 @@ def backup(
 
 def log(lab: LabFolder, json: Json = False) -> None:
     """Show the audit log: everything that has been done to the lab."""
+    from maldiscope.files import plain
     from maldiscope.lab import Lab
 
     entries = plain(Lab.open(lab).audit_log().to_dict("records"))

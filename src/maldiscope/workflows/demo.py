@@ -84,6 +84,10 @@ def _first_models(root: Path, hospital: Hospital, run: dict[str, Any]) -> Iterat
         [*str(done).splitlines(), f"{len(done.rejected) + len(done.flagged):,} bad spots are set aside."],
     )
     trained = train(lab, report=root / "model.html", seed=hospital.seed, **run)
+    if _PAIR not in [
+        (each.model.species, each.model.drug) for each in trained
+    ]:  # a small demo's is not eligible
+        trained += train(lab, species=_PAIR[0], drug=_PAIR[1], seed=hospital.seed, **run)
     explain(lab, report=root / "explanation.html", **run)
     yield Chapter(
         "A model for each species and drug",
