@@ -118,9 +118,14 @@ def test_a_late_replicate_joins_the_combined_call_and_names_stay_text(hospital, 
 def test_an_erased_patient_leaves_the_runs_files(hospital, lab, tmp_path):
     once(lab, hospital.write(tmp_path / "in", "date=2023-01"), output=tmp_path / "out")
     isolate, before = hospital.isolates.query("date >= '2023'").iloc[0], reported(tmp_path / "out")
+    maldiscope.forget(maldiscope.backup(lab, tmp_path / "copy"), patient=isolate["patient"])
+    assert reported(tmp_path / "out").equals(before)
     maldiscope.forget(lab, patient=isolate["patient"])
     left = set(reported(tmp_path / "out")["sample"])
     assert isolate["sample"] in set(before["sample"]) - left and len(left) > 50
+    shutil.rmtree(tmp_path / "out")
+    maldiscope.forget(lab, patient=hospital.isolates.query("date < '2023-02'")["patient"].iloc[-1])
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_table_that_cannot_be_read_is_told_and_the_rest_go_in(hospital, lab, tmp_path):

@@ -79,12 +79,17 @@ def with_results(db: sqlite3.Connection, found: list[dict[str, Any]]) -> list[di
     return [call | {"test_result": result(call)} for call in found]
 
 
-def drop_repaired(db: sqlite3.Connection, run: str, spot: str, path: str) -> None:
-    """Remove the row of a broken file, now that a whole copy has come, perhaps in another folder or zip."""
-    tail = re.split(r"[/\\]", path)[-4 if spot else -1 :]
-    for call in find(db, run=run, spot=spot):
-        if call["reason"].startswith("the file ") and re.split(r"[/\\]", call["path"])[-len(tail) :] == tail:
-            db.execute("DELETE FROM calls WHERE id = ?", (call["id"],))
+def drop_repaired(db: sqlite3.Connection, whole: list[tuple[str, str, str]]) -> None:
+    """Remove the rows of broken files of which a whole (run, spot, path) has come, perhaps in another folder."""
+
+    def place(run: str, spot: str, path: str) -> tuple[str, ...]:
+        return run, spot, *re.split(r"[/\\]", path)[-4 if spot else -1 :]
+
+    places, runs = {place(*each) for each in whole}, json.dumps([run for run, _, _ in whole])
+    broken = f"SELECT id, run, spot, path FROM calls WHERE run {IN_LIST} AND reason LIKE 'the file %'"
+    for number, *names in db.execute(broken, (runs,)).fetchall():
+        if place(*names) in places:
+            db.execute("DELETE FROM calls WHERE id = ?", (number,))
 
 
 def neighbouring_days(db: sqlite3.Connection, day: str) -> tuple[str | None, str | None]:

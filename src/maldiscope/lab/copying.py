@@ -20,6 +20,8 @@ def backup(store: Store, target: Path) -> None:
         (draft / "models").mkdir(parents=True)
         with store.connect() as db, closing(sqlite3.connect(draft / DATABASE)) as copy:
             db.backup(copy)
+            with copy:  # work on the copy must not write to the lab system's folder
+                copy.execute("DELETE FROM settings WHERE name = 'calls_folder'")
             files = [file for (file,) in copy.execute("SELECT file FROM models")]
         for name in (KEY, *(f"models/{file}" for file in files)):
             shutil.copy2(store.folder / name, draft / name)

@@ -163,12 +163,12 @@ CREATE INDEX calls_by_run ON calls (run);
 CREATE INDEX calls_by_sample ON calls (sample);
 CREATE INDEX calls_by_spectrum ON calls (spectrum_id);
 
--- Runs whose files are behind their calls; each change raises the version.
-CREATE TABLE unreported (run TEXT PRIMARY KEY, version INTEGER NOT NULL);
+-- Runs whose files are behind their calls; each change raises the version. `is_new` is 0 while calls were only erased.
+CREATE TABLE unreported (run TEXT PRIMARY KEY, version INTEGER NOT NULL, is_new INTEGER NOT NULL);
 CREATE TRIGGER call_made AFTER INSERT ON calls BEGIN
-    INSERT INTO unreported VALUES (new.run, 1) ON CONFLICT DO UPDATE SET version = version + 1; END;
+    INSERT INTO unreported VALUES (new.run, 1, 1) ON CONFLICT DO UPDATE SET version = version + 1, is_new = 1; END;
 CREATE TRIGGER call_erased AFTER DELETE ON calls BEGIN
-    INSERT INTO unreported VALUES (old.run, 1) ON CONFLICT DO UPDATE SET version = version + 1; END;
+    INSERT INTO unreported VALUES (old.run, 1, 0) ON CONFLICT DO UPDATE SET version = version + 1; END;
 
 -- The folders and files under a watched folder, as they last looked. Times are seconds since 1970.
 CREATE TABLE watched (

@@ -57,6 +57,7 @@ def take_in(
     with lab.store.writing() as db:
         taken = calls.known_keys(db, new)  # by another process, meanwhile
         rows = [row for row in rows if key_of[row.spot.path] not in taken]
+        calls.drop_repaired(db, [(s.run, s.spot, s.path) for s in items if s.path in run.ids])
         earlier = _earlier_replicates(db, rows)
         old_paths = {row.spot.path for row in earlier} - {row.spot.path for row in rows}
         # A combined row is shown with the spectrum of one of its spots.
@@ -71,8 +72,6 @@ def take_in(
                 key = json.dumps([spot.run, spot.sample, spot.species, _day(spot), COMBINED])
                 _record(db, row, key, latest[spot.run, spot.sample, spot.species])
             elif spot.path not in old_paths:
-                if spot.path in run.ids:
-                    calls.drop_repaired(db, spot.run, spot.spot, spot.path)
                 _record(db, row, key_of[spot.path], run.ids.get(spot.path))
         also(db)
     return run.done, len(rows)
@@ -124,15 +123,10 @@ def report_runs(lab: Lab) -> list[Path]:
     """Write a CSV and a JSON file for each run whose calls have changed. Each holds all of its run's calls."""
     written, failure = [], None
     with lab.store.reading() as db:
-        runs = db.execute("SELECT run, version FROM unreported").fetchall()
-    for run, version in runs:
-        with lab.store.reading() as db:
-            rows = list(map(as_reported, calls.find(db, run=run)))
-        folder, name = calls_folder(lab), re.sub(r"[^\w-]", "_", run)[:80]
-        name += "" if name == run and run else f"-{hashlib.sha256(run.encode()).hexdigest()[:8]}"
+        runs = db.execute("SELECT run, version, is_new FROM unreported").fetchall()
+    for run, version, is_new in runs:
         try:
-            write_text(folder / f"{name}.json", json.dumps({"run": run, "calls": rows}, indent=1))
-            written.append(write_csv(folder / f"{name}.csv", REPORTED, (row.values() for row in rows)))
+            written += _write_run(lab, run, is_new)
         except (
             PermissionError
         ) as error:  # on Windows, a file that is open in Excel must not hold up other runs
@@ -143,3 +137,15 @@ def report_runs(lab: Lab) -> list[Path]:
     if failure:
         raise failure
     return written
+
+
+def _write_run(lab: Lab, run: str, is_new: bool) -> list[Path]:
+    """Without new calls, a file that the lab system has already taken away is not brought back."""
+    with lab.store.reading() as db:
+        rows = list(map(as_reported, calls.find(db, run=run)))
+    name = re.sub(r"[^\w-]", "_", run)[:80]
+    name += "" if name == run and run else f"-{hashlib.sha256(run.encode()).hexdigest()[:8]}"
+    table = calls_folder(lab) / f"{name}.csv"
+    if is_new or table.with_suffix(".json").exists():
+        write_text(table.with_suffix(".json"), json.dumps({"run": run, "calls": rows}, indent=1))
+    return [write_csv(table, REPORTED, (row.values() for row in rows))] if is_new or table.exists() else []
