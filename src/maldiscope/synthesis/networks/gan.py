@@ -1,5 +1,7 @@
 """Conditional, class-weighted generative adversarial networks (the paper's Eq. 5)."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
@@ -66,6 +68,12 @@ class PaperGAN(_Adversaries):
         else:
             generator = dense(latent + classes, *reversed(PAPER_DENSE), width, dropout=0.2)
         discriminator = dense(width + classes, *PAPER_DENSE, 1, dropout=0.3)
+        # Spectra are sparse, and a label is one input among many. From the usual start, a small lab's GAN often
+        # settles on one class's spectrum for all.
+        with torch.no_grad():
+            nn.init.constant_(cast(nn.Linear, generator[-1]).bias, -4.0)
+            for network in (generator, discriminator):
+                nn.init.normal_(cast(nn.Linear, network[0]).weight[:, -classes:], std=0.5)
         super().__init__(classes, latent, generator.append(nn.Sigmoid()), discriminator)
 
 
