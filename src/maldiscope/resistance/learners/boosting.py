@@ -165,8 +165,11 @@ class XgBoost(Learner):
             "seed": seed,
         }
         booster = xgboost.Booster(fixed | settings | {"tree_method": method}, [indexed])
+        stalls = 0
         for count in range(cell["trees"]):
-            booster.update(indexed, count)
+            if stalls < _STALLS:
+                booster.update(indexed, count)
+                stalls = 0 if booster[count].get_score() else stalls + 1
             yield booster
 
 
