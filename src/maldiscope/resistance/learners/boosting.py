@@ -48,7 +48,7 @@ class LightGbm(Learner):
         ),
         "paper": grid_of(boosting=["gbdt", "dart", "goss", "rf"], learning_rate=DECADES, trees=TREE_COUNTS),
     }
-    probe = ({"boosting": "gbdt", "learning_rate": 0.1, "trees": 20}, 70.0)
+    probe = ({"boosting": "gbdt", "learning_rate": 0.1, "trees": 20}, 42.0)
 
     def fit(self, examples: Examples, cell: Cell, seed: int) -> Scorer:
         *_, booster = self._grow(self._binned(examples, cell), cell, seed)
