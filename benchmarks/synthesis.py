@@ -1,6 +1,6 @@
 """The quality of the generators, against spectra of patients whom they have not seen.
 
-All parts but `real` use simulated spectra. The seeds here played no part in designing the generators.
+All parts but `real` use simulated spectra. The seeds here played no part in designing the fast generators.
 """
 
 from dataclasses import replace
