@@ -51,15 +51,13 @@ def take_in(
     rows: list[Row] = []
     if new:
         panel, key_of = Panel.open(lab), {item.path: key for key, item in keyed.items() if key in new}
-        rows = panel.call(
-            list(ordered_map(lambda key: Spot.of(keyed[key], panel.recipes), key_of.values(), jobs))
-        )
+        recipes = panel.recipes
+        rows = panel.call(list(ordered_map(lambda key: Spot.of(keyed[key], recipes), key_of.values(), jobs)))
     with lab.store.writing() as db:
         taken = calls.known_keys(db, new)  # by another process, meanwhile
         rows = [row for row in rows if key_of[row.spot.path] not in taken]
         calls.drop_repaired(db, [(s.run, s.spot, s.path) for s in items if s.path in run.ids])
         earlier = _earlier_replicates(db, rows)
-        old_paths = {row.spot.path for row in earlier} - {row.spot.path for row in rows}
         # A combined row is shown with the spectrum of one of its spots.
         latest = {
             (r.spot.run, r.spot.sample, r.spot.species): run.ids[r.spot.path]
@@ -71,7 +69,7 @@ def take_in(
             if spot.spot == COMBINED:
                 key = json.dumps([spot.run, spot.sample, spot.species, _day(spot), COMBINED])
                 _record(db, row, key, latest[spot.run, spot.sample, spot.species])
-            elif spot.path not in old_paths:
+            elif spot.path in key_of:  # else it is an earlier replicate
                 _record(db, row, key_of[spot.path], run.ids.get(spot.path))
         also(db)
     return run.done, len(rows)
@@ -127,9 +125,8 @@ def report_runs(lab: Lab) -> list[Path]:
     for run, version, is_new in runs:
         try:
             written += _write_run(lab, run, is_new)
-        except (
-            PermissionError
-        ) as error:  # on Windows, a file that is open in Excel must not hold up other runs
+        except PermissionError as error:
+            # On Windows, a file that is open in Excel must not hold up other runs.
             failure = error
             continue
         with lab.store.writing() as db:
